@@ -1,0 +1,1 @@
+"""Where an event-driven server's CPU goes, system call by system call."""

@@ -1,0 +1,22 @@
+"""The command line: registers the commands and turns failures into a message and a status."""
+
+import sys
+
+import typer
+
+from loopprof.collectors.errors import LoopprofError, UsageError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _root() -> None:
+    """Where an event-driven server's CPU goes, system call by system call."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="loopprof")
+    except LoopprofError as error:
+        print(f"loopprof: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

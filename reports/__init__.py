@@ -1,0 +1,1 @@
+"""Pure functions of a Profile. Internal: the public API is `loopprof` itself."""
