@@ -1,0 +1,100 @@
+"""The lines of a profile file. docs/format.md describes them."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+FORMAT_VERSION = 1
+
+Count = Annotated[int, Meta(ge=0)]
+
+
+class Host(Struct, kw_only=True):
+    name: str
+    os: str
+    kernel: str
+    arch: str
+    cpu: str | None = None
+    cpus: int | None = None
+    virtualization: str | None = None
+
+
+class Process(Struct):
+    pid: int
+    name: str
+
+
+class Target(Struct, kw_only=True):
+    processes: list[Process]
+    children: bool = True
+    # True when the target was started under the tracer, which then saw its first call.
+    launched: bool = False
+
+
+class Header(Struct, tag="header", kw_only=True):
+    format: int
+    tracer: str
+    probe_build: str | None = None
+    # Of calls, errors, errno, bytes, wall, cpu, max, histogram, charge, switches, threads, inside.
+    measures: list[str]
+    # None when every call is traced.
+    traced_calls: list[str] | None = None
+    roles: dict[str, str]
+    byte_calls: list[str] = []
+    histogram_bits: Annotated[int, Meta(ge=0, le=10)]
+    started_at: datetime | None
+    start_ns: Count
+    host: Host
+    target: Target
+
+
+class CallDelta(Struct, array_like=True, gc=False):
+    """What one thread did in one call during one interval."""
+
+    calls: Count
+    timed: Count
+    wall_ns: Count
+    cpu_ns: Count
+    max_ns: Count
+    bytes: Count
+    errors: dict[str, Count] = {}
+
+
+class Inside(Struct, omit_defaults=True, gc=False):
+    """The call that a thread is in at the end of an interval."""
+
+    call: str
+    for_ns: Count
+    # The call began before the recording, so `for_ns` is a lower bound.
+    before_start: bool = False
+
+
+class ThreadDelta(Struct, kw_only=True, omit_defaults=True, gc=False):
+    # Both are None in the row that stands for threads not told apart.
+    pid: int | None = None
+    tid: int | None = None
+    born_ns: Count = 0
+    name: str = ""
+    cpu_ns: Count = 0
+    switches: Count = 0
+    calls: dict[str, CallDelta] = {}
+    inside: Inside | None = None
+
+
+class Interval(Struct, tag="interval", kw_only=True, omit_defaults=True):
+    start_ns: Count
+    end_ns: Count
+    covered_ns: Count
+    threads: list[ThreadDelta] = []
+    # For each call, pairs of a bucket and its count.
+    histograms: dict[str, list[tuple[Count, Count]]] = {}
+    lost: dict[str, Count] = {}
+
+
+class Footer(Struct, tag="footer"):
+    # One of duration, stopped, target-exited.
+    reason: str
+
+
+Record = Header | Interval | Footer

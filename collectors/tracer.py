@@ -1,0 +1,43 @@
+"""What every tracer offers to the recorder."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to trace, and for how long."""
+
+    pids: tuple[int, ...]
+    children: bool = True
+    # The one pid is parked in a read of ours; its next call is the command's execve.
+    launched: bool = False
+    duration_s: float | None = None
+    interval_s: float = 1.0
+
+
+class Session(Protocol):
+    """A running tracer. It must end by itself if this process is killed."""
+
+    def lines(self) -> Iterator[bytes]:
+        """Yields the lines of a profile file, the header once no call can be missed.
+
+        Ends after the footer: at the request's duration, when the last traced process exits, or
+        after `stop`. Raises LoopprofError if the tracer fails.
+        """
+
+    def stop(self) -> None:
+        """Asks for the last interval and the footer. Safe in a signal handler, and twice."""
+
+    def close(self) -> None:
+        """Ends the tracer if it still runs, and waits for it."""
+
+
+class Tracer(Protocol):
+    name: str
+
+    def check(self) -> None:
+        """Raises LoopprofError, with the cause and the fix, unless the tracer works here."""
+
+    def start(self, request: Request) -> Session: ...
