@@ -1,0 +1,11 @@
+/* Connections that are held open and never send. */
+#pragma once
+
+#include <stdint.h>
+
+void idle_init(void);
+/* Opens a few of those that are missing. Call it every millisecond or so while any are. */
+void idle_replenish(uint64_t time_ns);
+long idle_open_count(void);
+/* How often the server has closed one. */
+long idle_closed_count(void);
