@@ -5,8 +5,12 @@ import sys
 import typer
 
 from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.commands.load import load
+from loopprof.commands.server import server
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(server)
+app.command()(load)
 
 
 @app.callback()

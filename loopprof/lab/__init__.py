@@ -1,0 +1,1 @@
+"""Runs the reference server under load, for calibration and experiments."""

@@ -1,0 +1,93 @@
+"""Runs the load client. docs/server.md defines each figure of its result."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from loopprof.collectors.bundled import bundled_file
+from loopprof.lab.program import Program, flags_of, running_program
+
+_SATURATED_UTILIZATION = 0.9
+
+
+class LoadOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """The flags of `loopprof load`. None leaves the choice to the client."""
+
+    workload: str | None = None
+    rate: float | None = None
+    connections: int | None = None
+    requests_per_connection: int | None = None
+    idle: int | None = None
+    requests: int | None = None
+    duration_s: float | None = None
+    warmup_s: float | None = None
+    timeout_s: float | None = None
+    cpu: int | None = None
+
+
+class Latency(msgspec.Struct, frozen=True):
+    mean_ns: int
+    p50_ns: int
+    p90_ns: int
+    p99_ns: int
+    p999_ns: int
+    max_ns: int
+
+
+class LoadResult(msgspec.Struct, frozen=True):
+    workload: str
+    duration_ns: int
+    requests: int
+    replies: int
+    reply_rate: float
+    latency: Latency | None
+    errors: dict[str, int]
+    connections: int
+    body_bytes: int
+    idle_open: int
+    idle_closed: int
+    cpu_utilization: float
+    start_lag_p99_ns: int | None
+
+    @property
+    def client_was_bottleneck(self) -> bool:
+        """Whether the client ran out of CPU, descriptors or ports."""
+        ran_out = self.errors.keys() & {"no_descriptor", "no_port"}
+        return self.cpu_utilization >= _SATURATED_UTILIZATION or bool(ran_out)
+
+
+class Load:
+    """A client that has opened its idle connections and begun to send."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.pid = program.pid
+        program.wait_until_ready("loading ")
+
+    def wait(self) -> LoadResult:
+        """Lets it run to its end. Call this or `stop`, once."""
+        return msgspec.json.decode(self._program.read_line(), type=LoadResult)
+
+    def stop(self) -> LoadResult:
+        """Ends it early, once the requests under way are answered or time out."""
+        self._program.send_signal(signal.SIGTERM)
+        return self.wait()
+
+
+@contextmanager
+def running_load(
+    url: str, options: LoadOptions | None = None, *, executable: Path | None = None
+) -> Iterator[Load]:
+    """Runs the client in the background, until it ends or the block does."""
+    client = executable or bundled_file("bin/loopprof-load")
+    command = [str(client), f"--url={url}", *flags_of(options or LoadOptions())]
+    with running_program(command) as program:
+        yield Load(program)
+
+
+def run_load(url: str, options: LoadOptions | None = None) -> LoadResult:
+    with running_load(url, options) as load:
+        return load.wait()

@@ -1,0 +1,91 @@
+"""What the reference server says of itself. docs/server.md defines each figure.
+
+All are running totals: `later.since(earlier)` gives the window between two samples.
+"""
+
+from collections.abc import Mapping
+from typing import Self, TypeVar
+
+import msgspec
+
+Key = TypeVar("Key")
+
+
+def _growth(later: Mapping[Key, int], earlier: Mapping[Key, int]) -> dict[Key, int]:
+    return {key: grown for key, count in later.items() if (grown := count - earlier.get(key, 0))}
+
+
+class Histogram(msgspec.Struct, frozen=True):
+    count: int = 0
+    sum: int = 0
+    buckets: dict[int, int] = {}
+    """From the middle of each bucket to its count."""
+
+    @property
+    def mean(self) -> float | None:
+        return self.sum / self.count if self.count else None
+
+    def since(self, earlier: Self) -> "Histogram":
+        return Histogram(
+            self.count - earlier.count,
+            self.sum - earlier.sum,
+            _growth(self.buckets, earlier.buckets),
+        )
+
+
+class CallTiming(msgspec.Struct, frozen=True):
+    """One call's durations, by whether its thread left the CPU. Each includes the clock's cost."""
+
+    awake_ns: Histogram = Histogram()
+    slept_ns: Histogram = Histogram()
+    unknown_ns: Histogram = Histogram()
+
+    def since(self, earlier: Self) -> "CallTiming":
+        return CallTiming(
+            self.awake_ns.since(earlier.awake_ns),
+            self.slept_ns.since(earlier.slept_ns),
+            self.unknown_ns.since(earlier.unknown_ns),
+        )
+
+
+class ServerStats(msgspec.Struct, frozen=True):
+    mechanism: str
+    monotonic_ns: int
+    cpu_ns: int
+    replies: int
+    accepted: int
+    closed: int
+    waits: int
+    empty_waits: int
+    events: int
+    accept_phases: int
+    signal_overflows: int
+    replies_by_worker: list[int]
+    events_per_wait: Histogram
+    accept_phase_sizes: Histogram
+    calls: dict[str, int]
+    clock_cost_ns: float | None
+    timing: dict[str, CallTiming] | None
+
+    def since(self, earlier: Self) -> Self:
+        """What happened between two samples. Its `monotonic_ns` is the time between them."""
+        counters = {
+            field: value - getattr(earlier, field)
+            for field, value in msgspec.structs.asdict(self).items()
+            if isinstance(value, int)
+        }
+        workers = zip(self.replies_by_worker, earlier.replies_by_worker, strict=True)
+        earlier_timing = earlier.timing or {}
+        timing = self.timing and {
+            call: durations.since(earlier_timing.get(call, CallTiming()))
+            for call, durations in self.timing.items()
+        }
+        return msgspec.structs.replace(
+            self,
+            **counters,
+            replies_by_worker=[now - before for now, before in workers],
+            events_per_wait=self.events_per_wait.since(earlier.events_per_wait),
+            accept_phase_sizes=self.accept_phase_sizes.since(earlier.accept_phase_sizes),
+            calls=_growth(self.calls, earlier.calls),
+            timing=timing,
+        )
