@@ -1,7 +1,7 @@
 include(CheckIncludeFiles)
 find_package(Threads REQUIRED)
 
-add_library(loopprof-common STATIC
+add_library(loopprof-common OBJECT
   common/address.c common/flags.c common/histogram.c common/process.c)
 target_include_directories(loopprof-common PUBLIC .)
 target_compile_definitions(loopprof-common PUBLIC _GNU_SOURCE)

@@ -1,0 +1,36 @@
+"""Both programs compile and link against the real headers and libraries of FreeBSD and macOS."""
+
+import sys
+
+import pytest
+from server.harness import build, run
+
+from loopprof.lab.server import server_executable
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize(
+    ("system", "target", "magic"),
+    [("FreeBSD", "x86_64-freebsd", b"\x7fELF"), ("Darwin", "aarch64-macos", b"\xcf\xfa\xed\xfe")],
+)
+def test_cross_build_uses_kqueue(tmp_path, system, target, magic):
+    programs = build(
+        tmp_path,
+        f"-DCMAKE_SYSTEM_NAME={system}",
+        f"-DCMAKE_C_COMPILER={sys.executable};-m;ziglang;cc;-target;{target}",
+        "-DCMAKE_INSTALL_NAME_TOOL=true",
+        # Keeps this host's libevent out of it.
+        f"-DCMAKE_FIND_ROOT_PATH={tmp_path}",
+        "-DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY",
+    )
+    for name in ["loopprof-server", "loopprof-load"]:
+        executable = (programs / name).read_bytes()
+        assert executable.startswith(magic)
+        assert b"kevent" in executable
+
+
+def test_libevent_and_liburing_are_linked_in():
+    libraries = run("ldd", server_executable())
+    assert "libc.so" in libraries
+    assert "libevent" not in libraries
+    assert "liburing" not in libraries
