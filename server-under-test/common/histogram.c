@@ -1,6 +1,7 @@
 #include "common/histogram.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum {
     STEPS = 1 << HISTOGRAM_STEP_BITS
@@ -31,6 +32,12 @@ void histogram_add(struct histogram *histogram, uint64_t value)
     counter_add(&histogram->count, 1);
 }
 
+void histogram_clear(struct histogram *histogram)
+{
+    if (histogram->count)
+        memset(histogram, 0, sizeof *histogram);
+}
+
 void histogram_merge(struct histogram *total, const struct histogram *part)
 {
     if (part->count == 0)
@@ -54,17 +61,33 @@ uint64_t histogram_quantile(const struct histogram *histogram, double fraction)
     return middle_of(bucket);
 }
 
+/* Several times faster than fprintf, which matters to whoever samples every few milliseconds. */
+static char *prepend_decimal(char *text, uint64_t value)
+{
+    do
+        *--text = (char)('0' + value % 10);
+    while (value /= 10);
+    return text;
+}
+
 void histogram_print_json(const struct histogram *histogram, FILE *out)
 {
     fprintf(out, "{\"count\":%" PRIu64 ",\"sum\":%" PRIu64 ",\"buckets\":{", histogram->count,
             histogram->sum);
-    const char *separator = "";
-    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
+    /* Built from the end, as the digits of a number are. */
+    char text[HISTOGRAM_BUCKETS * 40], *end = text + sizeof text, *start = end;
+    for (unsigned bucket = histogram->count ? HISTOGRAM_BUCKETS : 0; bucket-- > 0;) {
         uint64_t count = histogram->buckets[bucket];
         if (count == 0)
             continue;
-        fprintf(out, "%s\"%" PRIu64 "\":%" PRIu64, separator, middle_of(bucket), count);
-        separator = ",";
+        if (start != end)
+            *--start = ',';
+        start = prepend_decimal(start, count);
+        *--start = ':';
+        *--start = '"';
+        start = prepend_decimal(start, middle_of(bucket));
+        *--start = '"';
     }
+    fwrite(start, 1, (size_t)(end - start), out);
     fputs("}}", out);
 }

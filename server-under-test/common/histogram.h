@@ -25,6 +25,7 @@ static inline void counter_add(counter *total, uint64_t amount)
 }
 
 void histogram_add(struct histogram *histogram, uint64_t value);
+void histogram_clear(struct histogram *histogram);
 void histogram_merge(struct histogram *total, const struct histogram *part);
 /* The middle of the bucket that holds this quantile. The histogram must not be empty. */
 uint64_t histogram_quantile(const struct histogram *histogram, double fraction);

@@ -81,6 +81,15 @@ static void add_worker(struct stats *total, const struct stats *part)
     }
 }
 
+/* Most of the histograms are empty, and wiping them all would flush the CPU's cache. */
+static void clear(struct stats *total)
+{
+    memset(total, 0, offsetof(struct stats, call_ns));
+    for (int call = 0; call < CALL_KINDS; call++)
+        for (int state = 0; state < SLEEP_STATES; state++)
+            histogram_clear(&total->call_ns[call][state]);
+}
+
 static void print_field(FILE *out, const char *key, uint64_t value)
 {
     fprintf(out, ",\"%s\":%" PRIu64, key, value);
@@ -120,7 +129,6 @@ static void print_timing(const struct stats *total, FILE *out)
 void stats_print_json(const struct worker *workers, FILE *out)
 {
     static struct stats total;
-    memset(&total, 0, sizeof total);
     /* Copy first and print afterwards, so that all figures are of nearly the same instant. */
     uint64_t cpu_ns = serving_cpu_ns(workers);
     uint64_t monotonic_ns = now_ns();
@@ -152,4 +160,5 @@ void stats_print_json(const struct worker *workers, FILE *out)
         fputs(",\"clock_cost_ns\":null,\"timing\":null", out);
     fputs("}\n", out);
     fflush(out);
+    clear(&total);
 }

@@ -11,7 +11,8 @@ STARTS_BOTH = """
 import time
 from loopprof.lab.load import LoadOptions, running_load
 from loopprof.lab.server import running_server
-with running_server() as server, running_load(server.url, LoadOptions(rate=1, duration_s=60)) as load:
+options = LoadOptions(rate=1, duration_s=60)
+with running_server() as server, running_load(server.url, options) as load:
     print(server.pid, load.pid, flush=True)
     time.sleep(60)
 """

@@ -21,12 +21,14 @@ def server(serve):
 
 
 @contextmanager
-def scripted_server(reply, delay_s=0.0, keep_alive=True, idle_timeout_s=None):
+def scripted_server(reply, delay_s=0.0, keep_alive=True, idle_timeout_s=None, requests=None):
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
             self.request.settimeout(idle_timeout_s)
             with suppress(OSError):
-                while self.request.recv(4096):
+                while request := self.request.recv(4096):
+                    if requests is not None:
+                        requests.append(request)
                     time.sleep(delay_s)
                     self.request.sendall(reply)
                     if not keep_alive:
@@ -52,14 +54,30 @@ def test_workloads(server, workload, size, connections):
     assert result.connections == stats.accepted == connections
 
 
-def test_specweb_mix(serve, tmp_path):
+def test_specweb_asks_for_the_generated_files(serve, tmp_path):
     write_file_set(tmp_path)
+    sizes = {path.name: path.stat().st_size for path in (tmp_path / "dir9").iterdir()}
+    assert (len(sizes), sizes["class0_1"], sizes["class3_9"]) == (36, 102, 921_600)
     with serve("epoll-et", root=tmp_path) as server:
-        result = run_load(server.url, LoadOptions(workload="specweb", requests=14_400))
-    assert (result.replies, result.errors) == (14_400, {})
+        result = run_load(server.url, LoadOptions(workload="specweb", requests=7200))
+    assert (result.replies, result.errors) == (7200, {})
     assert result.replies / result.connections == pytest.approx(7.2, rel=0.02)
-    mean_bytes = 512 * (0.35 + 0.5 * 10 + 0.14 * 100 + 0.01 * 1000)
-    assert result.body_bytes / result.replies == pytest.approx(mean_bytes, rel=0.1)
+
+
+def test_specweb_draws_classes_by_weight_and_directories_by_zipf():
+    requests, count = [], 20_000
+    with scripted_server(OK, requests=requests) as url:
+        options = LoadOptions(
+            workload="specweb", requests=count, connections=1, requests_per_connection=count
+        )
+        run_load(url, options)
+    harmonic = sum(1 / rank for rank in range(1, 11))
+    shares = {b"class0": 0.35, b"class1": 0.5, b"class2": 0.14, b"class3": 0.01}
+    shares |= {b"dir%d/" % index: 1 / (index + 1) / harmonic for index in range(10)}
+    shares |= {b"_%d " % step: 1 / 9 for step in range(1, 10)}
+    for part, share in shares.items():
+        four_deviations = 4 * (count * share * (1 - share)) ** 0.5
+        assert b"".join(requests).count(part) == pytest.approx(count * share, abs=four_deviations)
 
 
 @pytest.mark.parametrize(("connections", "opened"), [(None, 300), (7, 7)])

@@ -12,12 +12,15 @@ from loopprof.lab.server import server_executable
 @pytest.mark.parametrize(
     ("system", "target", "magic"),
     [("FreeBSD", "x86_64-freebsd", b"\x7fELF"), ("Darwin", "aarch64-macos", b"\xcf\xfa\xed\xfe")],
+    ids=["FreeBSD", "macOS"],
 )
 def test_cross_build_uses_kqueue(tmp_path, system, target, magic):
     programs = build(
         tmp_path,
         f"-DCMAKE_SYSTEM_NAME={system}",
         f"-DCMAKE_C_COMPILER={sys.executable};-m;ziglang;cc;-target;{target}",
+        # Without this, zig first spends half a minute building its own sanitizer.
+        "-DCMAKE_C_FLAGS=-O2",
         "-DCMAKE_INSTALL_NAME_TOOL=true",
         # Keeps this host's libevent out of it.
         f"-DCMAKE_FIND_ROOT_PATH={tmp_path}",
