@@ -3,6 +3,9 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "common/process.h"
 #include "server/calls.h"
@@ -66,6 +69,10 @@ int main(int argc, char **argv)
     static char report_buffer[1 << 16];
     setvbuf(stdout, report_buffer, _IOFBF, sizeof report_buffer);
     signal(SIGPIPE, SIG_IGN);
+#ifdef __GLIBC__
+    /* With more arenas, malloc reads and closes files: calls that would be taken for ours. */
+    mallopt(M_ARENA_MAX, 1);
+#endif
     int descriptor_limit = raise_descriptor_limit();
     content_load(options.root);
     if (options.self_timing)

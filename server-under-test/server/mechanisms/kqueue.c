@@ -49,11 +49,11 @@ static int fill_change_list(struct backend *backend)
     while (size + 2 <= MAX_EVENTS && changes_take(&backend->changes, &change)) {
         if (change.registered) {
             struct kevent *entry = &backend->change_list[size++];
-            EV_SET(entry, change.fd, filter_for(change.registered), EV_DISABLE, 0, 0, NULL);
+            EV_SET(entry, change.fd, filter_for(change.registered), EV_DELETE, 0, 0, NULL);
         }
         if (change.wanted) {
             struct kevent *entry = &backend->change_list[size++];
-            EV_SET(entry, change.fd, filter_for(change.wanted), EV_ADD | EV_ENABLE, 0, 0, NULL);
+            EV_SET(entry, change.fd, filter_for(change.wanted), EV_ADD, 0, 0, NULL);
         }
     }
     return size;

@@ -14,6 +14,7 @@
 #define EVFILT_READ (-1)
 #define EVFILT_WRITE (-2)
 #define EV_ADD 0x1
+#define EV_DELETE 0x2
 #define EV_ENABLE 0x4
 #define EV_DISABLE 0x8
 #define EV_ERROR 0x4000
@@ -56,9 +57,9 @@ static inline int double_apply(int queue, const struct kevent *change)
     bool is_new = !(filters->added & bit);
     if (is_new && !(change->flags & EV_ADD))
         return ENOENT;
-    filters->added |= bit;
+    filters->added = change->flags & EV_DELETE ? filters->added & ~bit : filters->added | bit;
     filters->udata = change->udata;
-    if (change->flags & EV_DISABLE)
+    if (change->flags & (EV_DISABLE | EV_DELETE))
         filters->enabled &= ~bit;
     else if (is_new || change->flags & EV_ENABLE)
         filters->enabled |= bit;
