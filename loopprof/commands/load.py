@@ -91,7 +91,7 @@ def load(
         except KeyboardInterrupt:
             result = client.stop()
     print(msgspec.json.encode(result).decode() if output_format is Format.JSON else _text(result))
-    if result.client_was_bottleneck:
+    if result.replies and result.client_was_bottleneck:
         print(
             "warning: the client ran out of CPU, descriptors or ports, "
             "so the server may be able to do more.",

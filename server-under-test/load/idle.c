@@ -5,7 +5,6 @@
 
 #include "common/clock.h"
 #include "common/process.h"
-#include "load/options.h"
 #include "load/sockets.h"
 
 /* A burst larger than the server's backlog is dropped, and TCP retries only after a second. */
@@ -17,8 +16,9 @@ struct attempt {
     uint64_t started_ns;
 };
 
+static struct watched *sockets;
 static struct watched **closed; /* a stack */
-static long closed_count, open_count, closed_by_server;
+static long wanted_count, closed_count, open_count, closed_by_server;
 static struct attempt attempts[MAX_CONNECTING];
 static uint64_t next_burst_ns;
 
@@ -49,19 +49,30 @@ static void on_ready(struct watched *socket)
     }
 }
 
-void idle_init(void)
+void idle_init(long count)
 {
-    struct watched *sockets = allocate(options.idle + 1, sizeof *sockets);
-    closed = allocate(options.idle + 1, sizeof *closed);
-    for (long i = 0; i < options.idle; i++) {
+    wanted_count = count;
+    sockets = allocate(count + 1, sizeof *sockets);
+    closed = allocate(count + 1, sizeof *closed);
+    for (long i = 0; i < count; i++) {
         sockets[i] = (struct watched){.fd = -1, .on_ready = on_ready};
         put_back(&sockets[i]);
     }
 }
 
+void idle_hand_over(struct watched *owner)
+{
+    const struct watched *socket = &sockets[--wanted_count];
+    open_count--;
+    owner->fd = socket->fd;
+    owner->direction = socket->direction;
+    if (!poller_watch(owner, false))
+        socket_close(owner);
+}
+
 void idle_replenish(uint64_t time_ns)
 {
-    if (open_count == options.idle || time_ns < next_burst_ns)
+    if (open_count == wanted_count || time_ns < next_burst_ns)
         return;
     next_burst_ns = time_ns + NS_PER_MS;
     for (struct attempt *attempt = attempts; attempt < attempts + MAX_CONNECTING; attempt++) {

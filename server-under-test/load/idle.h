@@ -3,7 +3,11 @@
 
 #include <stdint.h>
 
-void idle_init(void);
+#include "load/poller.h"
+
+void idle_init(long count);
+/* Gives one connection to another owner, for good. All of them must be open. */
+void idle_hand_over(struct watched *owner);
 /* Opens a few of those that are missing. Call it every millisecond or so while any are. */
 void idle_replenish(uint64_t time_ns);
 long idle_open_count(void);

@@ -32,21 +32,23 @@ static long connection_capacity(void)
     return capacity;
 }
 
-static void open_idle_connections(void)
+/* Persistent connections start as idle ones, so that the server has all of them from the start. */
+static void open_connections(void)
 {
-    idle_init();
+    long count = options.idle + (options.rate > 0 ? options.connections : 0);
+    idle_init(count);
     long most_open = 0;
     uint64_t progress_ns = now_ns();
-    while (idle_open_count() < options.idle && !is_interrupted) {
+    while (idle_open_count() < count && !is_interrupted) {
         uint64_t time_ns = now_ns();
         if (idle_open_count() > most_open) {
             most_open = idle_open_count();
             progress_ns = time_ns;
         }
         if (time_ns - progress_ns > options.timeout_ns + NS_PER_S)
-            fail("the server took only %ld of %ld idle connections. "
-                 "Raise its limits, or lower --idle.",
-                 most_open, options.idle);
+            fail("the server took only %ld of %ld connections. "
+                 "Raise its limits, or ask for fewer.",
+                 most_open, count);
         idle_replenish(time_ns);
         poller_dispatch(NS_PER_MS);
     }
@@ -72,9 +74,7 @@ static uint64_t run_until(uint64_t deadline_ns, bool heeds_interrupt)
 
 static void run(long capacity)
 {
-    uint64_t start_ns = now_ns();
-    uint64_t measure_from_ns = start_ns + options.warmup_ns;
-    schedule_begin(capacity, start_ns);
+    uint64_t measure_from_ns = schedule_begin(capacity) + options.warmup_ns;
     run_until(measure_from_ns, true);
 
     uint64_t cpu_before_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -103,9 +103,10 @@ int main(int argc, char **argv)
         pin_to_cpu(options.cpu);
     long capacity = connection_capacity();
     poller_init();
-    open_idle_connections();
+    open_connections();
     fprintf(stderr, "loading %s\n", options.authority);
-    run(capacity);
+    if (!is_interrupted)
+        run(capacity);
     results_print_json(stdout);
     return 0;
 }

@@ -1,10 +1,9 @@
 #include "load/schedule.h"
 
-#include <stdlib.h>
-
 #include "common/clock.h"
 #include "common/process.h"
 #include "load/client.h"
+#include "load/idle.h"
 #include "load/options.h"
 #include "load/sockets.h"
 #include "load/workload.h"
@@ -154,7 +153,7 @@ static void sweep(uint64_t time_ns)
     }
 }
 
-void schedule_begin(long capacity, uint64_t start_ns)
+uint64_t schedule_begin(long capacity)
 {
     mode = options.rate == 0 ? CLOSED_LOOP : options.connections ? SPREAD : ARRIVALS;
     client_capacity = mode == ARRIVALS ? capacity : options.connections;
@@ -162,15 +161,20 @@ void schedule_begin(long capacity, uint64_t start_ns)
     spare_clients = allocate(client_capacity, sizeof *spare_clients);
     next_turn = allocate(client_capacity, sizeof *next_turn);
     for (long i = 0; i < options.connections; i++) {
-        add_client();
+        struct client *client = add_client();
+        if (mode == SPREAD) {
+            idle_hand_over(&client->socket);
+            results.connections++;
+        }
         next_turn[i] = (uint64_t)i;
     }
     if (mode != CLOSED_LOOP)
         tick_interval_ns =
             NS_PER_S / options.rate * (mode == ARRIVALS ? workload_mean_session_length() : 1);
-    first_ns = start_ns;
-    measure_from_ns = start_ns + options.warmup_ns;
+    first_ns = now_ns();
+    measure_from_ns = first_ns + options.warmup_ns;
     stop_ns = measure_from_ns + options.duration_ns;
+    return first_ns;
 }
 
 static bool has_more_ticks(void)

@@ -9,8 +9,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* `capacity` is how many connections the descriptor limit leaves room for. */
-void schedule_begin(long capacity, uint64_t start_ns);
+/* `capacity` is how many connections the descriptor limit leaves room for. Returns the time. */
+uint64_t schedule_begin(long capacity);
 /* Starts what is due and times out what is overdue. Returns when to call again at the latest. */
 uint64_t schedule_advance(uint64_t time_ns);
 /* Starts nothing that is due after this time. */

@@ -1,4 +1,5 @@
 import functools
+import os
 from pathlib import Path
 
 import pytest
@@ -23,8 +24,8 @@ def serve(request):
         executable = None
         if mechanism == "kqueue":
             executable = request.getfixturevalue("kqueue_build") / "loopprof-server"
-        else:
-            assert mechanism in available(), f"this host or build lacks {mechanism}"
+        elif mechanism not in available() and not os.environ.get("CI"):
+            pytest.skip(f"this host or build lacks {mechanism}")
         options.setdefault("threads", 64)
         return running_server(ServerOptions(mechanism=mechanism, **options), executable=executable)
 

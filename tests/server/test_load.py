@@ -87,6 +87,14 @@ def test_open_loop_sends_exactly_its_rate(server, connections, opened):
     assert result.reply_rate <= 1000
 
 
+def test_persistent_connections_are_all_open_from_the_start(server):
+    options = LoadOptions(rate=1, connections=500, idle=20, duration_s=60)
+    with running_load(server.url, options) as load:
+        eventually(lambda: server.stats().accepted >= 520 and server.stats().replies > 0)
+        result = load.stop()
+    assert (result.connections, result.idle_open, result.errors) == (500, 20, {})
+
+
 def test_warm_up_is_sent_but_not_measured(server):
     result = run_load(server.url, LoadOptions(rate=500, warmup_s=0.1, duration_s=0.2))
     assert (result.replies, settled(server).replies) == (100, 150)
@@ -152,8 +160,11 @@ def test_nothing_listening_is_an_error():
             run_load(f"http://127.0.0.1:{bound.getsockname()[1]}")
 
 
-def test_client_on_kqueue(server, kqueue_build):
-    options = LoadOptions(requests=503, requests_per_connection=3, idle=50)
+@pytest.mark.parametrize(("rate", "connections"), [(None, 5), (5000, 5), (5000, None)])
+def test_client_on_kqueue(server, kqueue_build, rate, connections):
+    options = LoadOptions(
+        rate=rate, connections=connections, requests=503, requests_per_connection=3, idle=50
+    )
     with running_load(server.url, options, executable=kqueue_build / "loopprof-load") as load:
         result = load.wait()
     assert (result.replies, result.idle_open) == (503, 50)
