@@ -1,0 +1,108 @@
+/* Times each call from entry to return. */
+#pragma once
+
+#include "cells.h"
+
+/* A thread that was asleep in a call before we saw it enter: time the call from now on. */
+static __always_inline void adopt_current_call(struct task_struct *task, struct thread_state *state)
+{
+    if (!settings.adopt_calls || state->in_step || state->cell)
+        return;
+    /* io_uring's workers carry a copy of their parent's registers. */
+    if (!(task->__state & TASK_ASLEEP) || task->flags & PF_IO_WORKER)
+        return;
+    int number = saved_call_number((struct pt_regs *)bpf_task_pt_regs(task));
+    if (number < 0)
+        return;
+    __u32 index = cell_index_for(task, state, number);
+    state->inherited = true;
+    state->entered_ns = bpf_ktime_get_ns();
+    barrier();
+    __sync_val_compare_and_swap(&state->cell, 0, index);
+}
+
+/*
+ * The loader reads the cells and then the states. Leaving the call before adding to the cell
+ * means that it may see this time an interval late, but never twice.
+ */
+static __always_inline __u64 leave_call(struct thread_state *state, __u32 index, struct cell *cell,
+                                        __u64 now_ns)
+{
+    __u64 wall_ns = now_ns - state->entered_ns;
+    WRITE_ONCE(state->cell, 0);
+    barrier();
+    add(is_shared(index), &cell->wall_ns, wall_ns);
+    if (state->running_ns)
+        add(is_shared(index), &cell->cpu_ns, now_ns - state->running_ns);
+    else if (!state->inherited)
+        count_loss(LOSS_CPU_TIMES);
+    return wall_ns;
+}
+
+/* A call that seccomp refuses returns without having entered. It counts, with no duration. */
+static __always_inline void count_refused_call(struct task_struct *task, struct thread_state *state,
+                                               struct pt_regs *regs, long result)
+{
+    __u32 index = cell_index_for(task, state, saved_call_number(regs));
+    struct cell *cell = cell_at(index);
+    if (!index || !cell)
+        return;
+    add(is_shared(index), &cell->calls, 1);
+    count_result(index, cell, result);
+}
+
+SEC("tp_btf/sys_enter")
+int on_enter(__u64 *args)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = state_of(task);
+    if (!state)
+        return 0;
+
+    if (state->cell && !state->inherited)
+        count_loss(LOSS_RETURNS);
+    __u32 index = cell_index_for(task, state, args[1]);
+    struct cell *cell = cell_at(index);
+    if (!index || !cell) {
+        state->cell = 0;
+        count_loss(LOSS_CALLS);
+        return 0;
+    }
+    add(is_shared(index), &cell->calls, 1);
+    if (cell->traits & TRAIT_RESUMES && state->suspended_cell)
+        index = state->suspended_cell;
+    state->in_step = true;
+    state->inherited = false;
+    /* The clock is read last here and first on return, to keep our own work out of the time. */
+    state->running_ns = state->entered_ns = bpf_ktime_get_ns();
+    barrier();
+    state->cell = index;
+    return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int on_return(__u64 *args)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = state_of(task);
+    if (!state)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+
+    long result = args[1];
+    __u32 index = state->cell;
+    struct cell *cell = cell_at(index);
+    if (!index || !cell) {
+        if (state->in_step)
+            count_refused_call(task, state, (struct pt_regs *)args[0], result);
+        state->in_step |= state->newborn;
+        return 0;
+    }
+    __u64 wall_ns = leave_call(state, index, cell, now_ns);
+    state->suspended_cell = result == -ERESTART_RESTARTBLOCK ? index : 0;
+    if (state->inherited)
+        return 0;
+    count_duration(is_shared(index), cell, wall_ns);
+    count_result(index, cell, result);
+    return 0;
+}

@@ -1,0 +1,80 @@
+/* Splits each call's time into CPU and blocked, in agreement with the kernel's own charge. */
+#pragma once
+
+#include "calls.h"
+
+/* A run longer than this that was charged less than it lasted has lost time to steal. */
+enum {
+    SHORT_RUN_NS = 100000
+};
+
+/* Moves what the kernel has charged since the last time into the slot, and returns it. */
+static __always_inline __u64 settle_charge(struct task_struct *task, struct thread_state *state,
+                                           struct thread_slot *slot)
+{
+    __u64 runtime_ns = task->se.sum_exec_runtime;
+    __u64 charged_ns = runtime_ns - state->settled_ns;
+    WRITE_ONCE(state->settled_ns, runtime_ns);
+    barrier();
+    add(state->slot == OTHER_THREADS, &slot->charged_ns, charged_ns);
+    return charged_ns;
+}
+
+/*
+ * The kernel charges from the wake-up to the start of schedule(), not from switch to switch. The
+ * difference, about 2 us a sleep, belongs to the call that slept.
+ */
+static __always_inline void reconcile_run(struct thread_state *state, struct thread_slot *slot,
+                                          __u64 run_ns, __u64 charged_ns)
+{
+    if (charged_ns < run_ns && run_ns > SHORT_RUN_NS) {
+        add(state->slot == OTHER_THREADS, &slot->uncharged_ns, run_ns - charged_ns);
+        return;
+    }
+    __u32 index = state->woke_in_cell ?: state->cell;
+    struct cell *cell = cell_at(index);
+    if (index && cell)
+        add(is_shared(index), &cell->cpu_ns, charged_ns - run_ns);
+}
+
+static __always_inline void switch_out(struct task_struct *task, struct thread_state *state,
+                                       __u64 now_ns)
+{
+    struct thread_slot *slot = slot_at(state->slot);
+    if (!slot)
+        return;
+    add(state->slot == OTHER_THREADS, &slot->switches, 1);
+    __u64 charged_ns = settle_charge(task, state, slot);
+    if (state->switched_in_ns)
+        reconcile_run(state, slot, now_ns - state->switched_in_ns, charged_ns);
+    state->switched_in_ns = 0;
+
+    __u32 index = state->cell;
+    struct cell *cell = cell_at(index);
+    if (!index || !cell) {
+        state->running_ns = 0;
+        adopt_current_call(task, state);
+    } else if (task->__state & TASK_DEAD) {
+        leave_call(state, index, cell, now_ns); /* exit never returns */
+    } else if (state->running_ns) {
+        __u64 cpu_ns = now_ns - state->running_ns;
+        WRITE_ONCE(state->running_ns, 0);
+        barrier();
+        add(is_shared(index), &cell->cpu_ns, cpu_ns);
+    }
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64 *args)
+{
+    struct task_struct *previous = (struct task_struct *)args[1];
+    struct thread_state *leaving = state_of(previous);
+    if (leaving)
+        switch_out(previous, leaving, bpf_ktime_get_ns());
+    struct thread_state *arriving = state_of((struct task_struct *)args[2]);
+    if (arriving) {
+        arriving->running_ns = arriving->switched_in_ns = bpf_ktime_get_ns();
+        arriving->woke_in_cell = arriving->cell;
+    }
+    return 0;
+}

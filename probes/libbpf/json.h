@@ -1,0 +1,17 @@
+/* Writes JSON Lines to standard output, and keeps track of the commas. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* `key` is NULL for an element of an array, and for a line's own object. */
+void json_open(const char *key, char bracket);
+void json_close(char bracket);
+void json_uint(const char *key, uint64_t value);
+void json_bool(const char *key, bool value);
+/* NULL is written as null, and a byte that is not UTF-8 as the text \xNN. */
+void json_string(const char *key, const char *value);
+
+void json_begin_record(const char *type);
+/* Flushes the line. Exits if it cannot be written. */
+void json_end_record(void);

@@ -1,0 +1,98 @@
+/* loopprof-probe: attaches to running processes and prints a profile, one line an interval. */
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "fail.h"
+#include "header.h"
+#include "interval.h"
+#include "json.h"
+
+/* How soon we notice that the last target has gone. */
+static const uint64_t EXIT_CHECK_NS = 50 * NS_PER_MS;
+
+static int open_stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* unless under nohup */
+        sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+/* Returns why the recording must end, or NULL at `deadline_ns`. */
+static const char *wait_until(uint64_t deadline_ns, const struct options *options,
+                              const struct tracer *tracer, int signal_fd)
+{
+    /* Closed pipes tell us that loopprof has gone. Unlike signals, that works through sudo. */
+    struct pollfd stops[] = {
+        {.fd = signal_fd, .events = POLLIN},
+        {.fd = STDOUT_FILENO},
+        {.fd = options->supervised ? STDIN_FILENO : -1, .events = POLLIN},
+    };
+    do {
+        bool all_exited = tracer->globals->live_threads <= 0;
+        uint64_t now_ns = monotonic_ns();
+        uint64_t left_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
+        struct timespec pause = {.tv_nsec = left_ns < EXIT_CHECK_NS ? left_ns : EXIT_CHECK_NS};
+        /* Pause once more after the last exit, while the kernel tears the process down. */
+        if (ppoll(stops, sizeof stops / sizeof *stops, &pause, NULL) > 0)
+            return "stopped";
+        if (all_exited)
+            return "target-exited";
+    } while (monotonic_ns() < deadline_ns);
+    return NULL;
+}
+
+static void record(const struct options *options, const struct targets *targets,
+                   const struct tracer *tracer, int signal_fd)
+{
+    /* The first snapshot finds the calls that threads are in; the second is the baseline. */
+    snapshot_take(tracer);
+    uint64_t start_ns = snapshot_take(tracer)->taken_ns;
+    print_header(options, targets, start_ns);
+    if (!options->supervised)
+        fprintf(stderr, "attached to %lld threads\n", tracer->globals->live_threads);
+
+    uint64_t end_ns = options->duration_ns ? start_ns + options->duration_ns : UINT64_MAX;
+    const char *reason = NULL;
+    for (uint64_t previous_ns = start_ns; !reason;) {
+        /* Keep to the grid, even after a reader that stalled. */
+        uint64_t due_ns =
+            previous_ns + options->interval_ns - (previous_ns - start_ns) % options->interval_ns;
+        reason = wait_until(due_ns < end_ns ? due_ns : end_ns, options, tracer, signal_fd);
+        const struct snapshot *snapshot = snapshot_take(tracer);
+        print_interval(snapshot, previous_ns);
+        previous_ns = snapshot->taken_ns;
+        if (!reason && previous_ns >= end_ns)
+            reason = "duration";
+    }
+    json_begin_record("footer");
+    json_string("reason", reason);
+    json_end_record();
+}
+
+int main(int argc, char **argv)
+{
+    static struct options options;
+    static struct targets targets;
+    static struct tracer tracer;
+    options_parse(&options, argc, argv);
+    int signal_fd = open_stop_signals();
+
+    targets_open(&targets, &options);
+    tracer_create(&tracer, &options, &targets);
+    targets_confirm(&targets);
+    tracer_attach(&tracer);
+    if (options.check)
+        puts("the probe works on this host");
+    else
+        record(&options, &targets, &tracer, signal_fd);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,98 @@
+#include "options.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <string.h>
+
+#include "clock.h"
+#include "fail.h"
+
+static const char usage[] =
+    "Usage: loopprof-probe -p PID[,PID...] [-d SECONDS] [-i SECONDS] [--no-children] > FILE\n"
+    "\n"
+    "Records the system calls of running processes. Read the file with `loopprof report FILE`.\n"
+    "\n"
+    "  -p, --pid PID[,PID...]   what to trace, with its threads and descendants\n"
+    "  -d, --duration SECONDS   stop after this long (default: on Ctrl-C, or when they exit)\n"
+    "  -i, --interval SECONDS   print a line this often (default: 1)\n"
+    "      --no-children        leave out descendants\n"
+    "      --check              only find out whether the probe works on this host\n"
+    "  -h, --help               show this text\n";
+
+static void add_pids(struct options *options, char *list)
+{
+    for (char *item; (item = strsep(&list, ","));) {
+        char *end;
+        long pid = strtol(item, &end, 10);
+        if (*end || pid <= 0 || pid > INT_MAX)
+            fail_with(EXIT_USAGE, "-p takes process ids, as in -p 1234,1235.");
+        bool repeated = false;
+        for (int i = 0; i < options->pid_count; i++)
+            repeated |= options->pids[i] == pid;
+        if (repeated)
+            continue;
+        if (options->pid_count == MAX_TARGETS)
+            fail_with(EXIT_USAGE, "-p takes at most %d pids. Give their parent.", MAX_TARGETS);
+        options->pids[options->pid_count++] = pid;
+    }
+}
+
+static uint64_t parse_seconds_as_ns(char flag, const char *text)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (*end || !(seconds >= 0.001 && seconds <= 1e9))
+        fail_with(EXIT_USAGE, "-%c takes a number of seconds, 0.001 or more.", flag);
+    return seconds * NS_PER_S + 0.5;
+}
+
+void options_parse(struct options *options, int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"pid", required_argument, NULL, 'p'},
+        {"duration", required_argument, NULL, 'd'},
+        {"interval", required_argument, NULL, 'i'},
+        {"no-children", no_argument, NULL, 'N'},
+        {"check", no_argument, NULL, 'C'},
+        {"help", no_argument, NULL, 'h'},
+        /* These two are between the probe and `loopprof record`, and may change. */
+        {"launched", no_argument, NULL, 'L'},
+        {"supervised", no_argument, NULL, 'S'},
+        {0},
+    };
+    *options = (struct options){.interval_ns = NS_PER_S, .children = true};
+    for (int flag; (flag = getopt_long(argc, argv, "p:d:i:h", known, NULL)) != -1;) {
+        switch (flag) {
+        case 'p':
+            add_pids(options, optarg);
+            break;
+        case 'd':
+            options->duration_ns = parse_seconds_as_ns('d', optarg);
+            break;
+        case 'i':
+            options->interval_ns = parse_seconds_as_ns('i', optarg);
+            break;
+        case 'N':
+            options->children = false;
+            break;
+        case 'C':
+            options->check = true;
+            break;
+        case 'L':
+            options->launched = true;
+            break;
+        case 'S':
+            options->supervised = true;
+            break;
+        case 'h':
+            fputs(usage, stdout);
+            exit(EXIT_SUCCESS);
+        default:
+            fail_with(EXIT_USAGE, "see --help for the options.");
+        }
+    }
+    if (optind < argc)
+        fail_with(EXIT_USAGE, "it takes only options. Give several pids as -p 1234,1235.");
+    if (!options->pid_count && !options->check)
+        fail_with(EXIT_USAGE, "say what to trace with -p PID. See --help.");
+}

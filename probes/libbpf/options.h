@@ -1,0 +1,20 @@
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "shared.h"
+
+struct options {
+    int pids[MAX_TARGETS];
+    int pid_count;
+    uint64_t duration_ns; /* 0 for no limit */
+    uint64_t interval_ns;
+    bool children;
+    bool check;
+    bool launched;
+    bool supervised;
+};
+
+/* Exits on wrong usage. */
+void options_parse(struct options *options, int argc, char **argv);

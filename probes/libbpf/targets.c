@@ -1,0 +1,64 @@
+#include "targets.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "fail.h"
+#include "files.h"
+
+enum {
+    PF_KTHREAD = 0x200000
+};
+
+static bool read_proc(int pid, const char *file, const char *key, char *value, size_t size)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, file);
+    return read_field(path, key, value, size);
+}
+
+static bool is_kernel_thread(int pid)
+{
+    char stat[512];
+    unsigned flags;
+    const char *after_name = read_proc(pid, "stat", "", stat, sizeof stat) ? strrchr(stat, ')') : 0;
+    return after_name && sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
+           flags & PF_KTHREAD;
+}
+
+static void target_open(struct target *target, int pid)
+{
+    char owner[16];
+    if (read_proc(pid, "status", "Tgid", owner, sizeof owner) && atoi(owner) != pid)
+        fail("%d is a thread of process %s. Give that pid.", pid, owner);
+    target->pid = pid;
+    target->pidfd = syscall(SYS_pidfd_open, pid, 0);
+    if (target->pidfd < 0 && errno == ESRCH)
+        fail("no process has pid %d. Find the server's with `pgrep -o NAME`.", pid);
+    if (target->pidfd < 0)
+        fail("cannot open pid %d: %m. The probe needs Linux 5.15 or later.", pid);
+    if (is_kernel_thread(pid))
+        fail("%d is a kernel thread, which makes no system calls. Give a user process.", pid);
+    read_proc(pid, "comm", "", target->name, sizeof target->name);
+}
+
+void targets_open(struct targets *targets, const struct options *options)
+{
+    targets->count = options->pid_count;
+    for (int i = 0; i < targets->count; i++)
+        target_open(&targets->items[i], options->pids[i]);
+}
+
+void targets_confirm(struct targets *targets)
+{
+    for (int i = 0; i < targets->count; i++) {
+        struct pollfd ended = {.fd = targets->items[i].pidfd, .events = POLLIN};
+        if (poll(&ended, 1, 0) != 0)
+            fail("process %d has already exited. Give the pid of a running one.",
+                 targets->items[i].pid);
+        close(ended.fd);
+    }
+}

@@ -1,0 +1,176 @@
+#include "tracer.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "fail.h"
+#include "names.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+extern const char bpf_object_start[], bpf_object_end[];
+
+enum {
+    MAX_SEED_PASSES = 8
+};
+
+static int print_if_debugging(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level != LIBBPF_DEBUG && getenv("LOOPPROF_DEBUG") ? vfprintf(stderr, format, arguments)
+                                                             : 0;
+}
+
+/* Names the first thing that the kernel lacks. */
+static void fail_to(const char *action)
+{
+    int error = errno;
+    if (error == EPERM)
+        fail("no privilege to load BPF programs. Run it as root, or with CAP_BPF and CAP_PERFMON. "
+             "In a container, the seccomp profile must allow bpf() too.");
+    struct btf *kernel = btf__load_vmlinux_btf();
+    if (!kernel)
+        fail("this kernel has no BTF (" KERNEL_BTF "). Use one built with "
+             "CONFIG_DEBUG_INFO_BTF=y, or `loopprof record --tracer bcc`.");
+    if (btf__find_by_name_kind(kernel, "bpf_task_pt_regs", BTF_KIND_FUNC) < 0)
+        fail("this kernel lacks BPF task storage or bpf_task_pt_regs(), which Linux has from "
+             "5.15. Use `loopprof record --tracer bpftrace`.");
+    fail("the kernel refused to %s: %s. Set LOOPPROF_DEBUG=1 to see its log, or use `loopprof "
+         "record --tracer bpftrace`.",
+         action, strerror(error));
+}
+
+static struct bpf_map *find_map(const struct tracer *tracer, const char *name)
+{
+    return bpf_object__find_map_by_name(tracer->object, name);
+}
+
+int tracer_map_fd(const struct tracer *tracer, const char *name)
+{
+    return bpf_map__fd(find_map(tracer, name));
+}
+
+static void *map_into_memory(const struct tracer *tracer, const char *name)
+{
+    struct bpf_map *map = find_map(tracer, name);
+    size_t bytes = (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    if (memory == MAP_FAILED)
+        fail_to("share the probe's maps");
+    return memory;
+}
+
+static void load(struct tracer *tracer, const struct options *options)
+{
+    struct settings settings = {
+        .follow_children = options->children,
+        .adopt_calls = !options->launched,
+        .probe_pid = getpid(),
+    };
+    fill_traits(&settings);
+
+    libbpf_set_print(print_if_debugging);
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = "loopprof");
+    tracer->object =
+        bpf_object__open_mem(bpf_object_start, bpf_object_end - bpf_object_start, &open_options);
+    if (!tracer->object ||
+        bpf_map__set_initial_value(find_map(tracer, ".rodata"), &settings, sizeof settings) ||
+        bpf_object__load(tracer->object))
+        fail_to("load the probe");
+
+    tracer->globals = map_into_memory(tracer, ".bss");
+    tracer->threads = map_into_memory(tracer, "threads");
+    tracer->cells = map_into_memory(tracer, "cells");
+    tracer->histograms = map_into_memory(tracer, "histograms");
+}
+
+static struct bpf_link *attach(const struct tracer *tracer, const char *program)
+{
+    struct bpf_link *link =
+        bpf_program__attach(bpf_object__find_program_by_name(tracer->object, program));
+    if (!link)
+        fail_to("attach the probe");
+    return link;
+}
+
+static FILE *iterate(struct bpf_link *iterator)
+{
+    int fd = bpf_iter_create(bpf_link__fd(iterator));
+    FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!stream)
+        fail_to("list threads");
+    return stream;
+}
+
+static void run_on_each_thread(const struct tracer *tracer, const char *program)
+{
+    struct bpf_link *iterator = attach(tracer, program);
+    FILE *stream = iterate(iterator);
+    fgetc(stream);
+    fclose(stream);
+    bpf_link__destroy(iterator);
+}
+
+/* A thread that one pass has yet to reach may fork behind it, so repeat until none is new. */
+static void seed(const struct tracer *tracer, const struct targets *targets)
+{
+    for (int i = 0; i < targets->count; i++)
+        if (bpf_map_update_elem(tracer_map_fd(tracer, "targets"), &targets->items[i].pid,
+                                &(__u8){1}, BPF_ANY))
+            fail_to("store the targets");
+    for (int pass = 0; pass < MAX_SEED_PASSES; pass++) {
+        __u64 seeded_before = tracer->globals->seeded_threads;
+        run_on_each_thread(tracer, "seed_threads");
+        if (tracer->globals->seeded_threads == seeded_before)
+            break;
+    }
+}
+
+void tracer_create(struct tracer *tracer, const struct options *options,
+                   const struct targets *targets)
+{
+    load(tracer, options);
+    attach(tracer, "on_free");
+    attach(tracer, "on_exit");
+    attach(tracer, "on_fork");
+    seed(tracer, targets);
+    tracer->sampler = attach(tracer, "sample_threads");
+}
+
+void tracer_attach(struct tracer *tracer)
+{
+    run_on_each_thread(tracer, "forget_calls");
+    /* Entries come last, so that no call is seen to begin and then never to end. */
+    static const char *const programs[CALL_PROGRAMS] = {"on_switch", "on_return", "on_enter"};
+    for (int i = 0; i < CALL_PROGRAMS; i++)
+        tracer->call_links[i] = attach(tracer, programs[i]);
+}
+
+void tracer_detach(struct tracer *tracer)
+{
+    for (int i = CALL_PROGRAMS - 1; i >= 0; i--)
+        bpf_link__destroy(tracer->call_links[i]);
+}
+
+FILE *tracer_sample_threads(const struct tracer *tracer)
+{
+    return iterate(tracer->sampler);
+}
+
+uint64_t tracer_skipped_runs(const struct tracer *tracer)
+{
+    uint64_t skipped = 0;
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, tracer->object)
+    {
+        struct bpf_prog_info info = {0};
+        __u32 size = sizeof info;
+        if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+            skipped += info.recursion_misses;
+    }
+    return skipped;
+}
