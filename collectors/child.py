@@ -1,0 +1,64 @@
+"""A probe running as a child process, which ends when its standard input closes."""
+
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator
+
+from loopprof.collectors.errors import LoopprofError
+
+_EXIT_TIMEOUT_S = 10
+
+
+class ProbeProcess:
+    """A pipe, unlike a signal, reaches through sudo, and closes even if we are killed."""
+
+    def __init__(self, name: str, command: list[str]) -> None:
+        self._name = name
+        self._through_sudo = command[0] == "sudo"
+        # A file, so that a talkative probe never blocks on a pipe that nobody is reading.
+        self._messages = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._messages
+            )
+        except OSError as error:
+            raise LoopprofError(
+                f"cannot run {command[0]}: {error.strerror}. Reinstall it, on a file system "
+                "that allows programs."
+            ) from error
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
+
+    def lines(self) -> Iterator[bytes]:
+        yield from self._output
+        if status := self._process.wait():
+            raise LoopprofError(self._explain(status))
+
+    def stop(self) -> None:
+        self._input.close()
+
+    def close(self) -> None:
+        self.stop()
+        self._output.close()
+        try:
+            self._process.wait(_EXIT_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._messages.close()
+
+    def _explain(self, status: int) -> str:
+        if status < 0:
+            return f"{self._name} was ended by a signal ({signal.strsignal(-status)})."
+        self._messages.seek(0)
+        lines = self._messages.read().decode(errors="replace").strip().splitlines()
+        last_line = lines[-1] if lines else f"it exited with status {status}"
+        if last_line.startswith(f"{self._name}: "):
+            return last_line.removeprefix(f"{self._name}: ")
+        if self._through_sudo and "sudo" in last_line:
+            return (
+                f"tracing needs privilege, and sudo refused ({last_line}). Run loopprof as root, "
+                "or as a user who may use sudo."
+            )
+        return f"{self._name} failed: {last_line}"

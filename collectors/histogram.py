@@ -1,0 +1,40 @@
+"""Log-linear histograms of durations. docs/format.md gives the bucket scheme."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+def bucket_of(duration_ns: int, bits: int) -> int:
+    shift = max(duration_ns.bit_length() - 1 - bits, 0)
+    return (shift << bits) + (duration_ns >> shift)
+
+
+def bucket_bounds_ns(bucket: int, bits: int) -> tuple[int, int]:
+    """The least and the greatest duration in a bucket."""
+    # No real duration has over 64 bits, and a damaged bucket must not make a huge integer.
+    shift = min(max((bucket >> bits) - 1, 0), 64)
+    low_ns = (bucket - (shift << bits)) << shift
+    return low_ns, low_ns + (1 << shift) - 1
+
+
+@dataclass
+class Histogram:
+    """Counts by bucket bounds, so that histograms of any resolution merge."""
+
+    counts: Counter[tuple[int, int]] = field(default_factory=Counter)
+
+    def add(self, buckets: Mapping[int, int], bits: int) -> None:
+        for bucket, count in buckets.items():
+            self.counts[bucket_bounds_ns(bucket, bits)] += count
+
+    def percentile_ns(self, percent: float, max_ns: int | None = None) -> int | None:
+        """The middle of the bucket that holds the nearest rank, but no more than a known max."""
+        rank = max(math.ceil(self.counts.total() * percent / 100), 1)
+        for bounds in sorted(self.counts, key=sum):
+            rank -= self.counts[bounds]
+            if rank <= 0:
+                middle_ns = sum(bounds) // 2
+                return min(middle_ns, max_ns or middle_ns)
+        return None

@@ -1,0 +1,37 @@
+"""The libbpf tracer. Its probe prints the profile format itself."""
+
+import sys
+from contextlib import closing
+
+from loopprof.collectors.bundled import bundled_file
+from loopprof.collectors.child import ProbeProcess
+from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.privilege import privileged
+from loopprof.collectors.tracer import Request, Session
+
+_PROBE = "loopprof-probe"
+
+
+def _run_probe(arguments: list[str]) -> ProbeProcess:
+    if sys.platform != "linux":
+        raise LoopprofError("eBPF needs Linux. Use --tracer dtrace.")
+    return ProbeProcess(_PROBE, privileged([str(bundled_file(f"bin/{_PROBE}")), *arguments]))
+
+
+class LibbpfTracer:
+    name = "libbpf"
+
+    def check(self) -> None:
+        with closing(_run_probe(["--check"])) as probe:
+            list(probe.lines())
+
+    def start(self, request: Request) -> Session:
+        arguments = ["--supervised", "-p", ",".join(map(str, request.pids))]
+        arguments += ["-i", str(request.interval_s)]
+        if request.duration_s is not None:
+            arguments += ["-d", str(request.duration_s)]
+        if not request.children:
+            arguments.append("--no-children")
+        if request.launched:
+            arguments.append("--launched")
+        return _run_probe(arguments)

@@ -1,0 +1,125 @@
+"""The Profile: the intervals of one or more recordings, summed in bounded memory."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from loopprof.collectors.records import CallDelta, Header, Inside, Interval, ThreadDelta
+
+# A server that forks for each request makes threads without end.
+MAX_THREADS = 10_000
+OTHER_THREADS_NAME = "[other threads]"
+
+ThreadKey = tuple[int | None, int | None, int]
+_OTHER_THREADS: ThreadKey = (None, None, 0)
+
+
+@dataclass(slots=True)
+class CallTotals:
+    calls: int = 0
+    timed: int = 0
+    wall_ns: int = 0
+    cpu_ns: int = 0
+    max_ns: int = 0
+    bytes: int = 0
+    errors: dict[str, int] = field(default_factory=dict)
+
+    def add(self, more: "CallDelta | CallTotals") -> None:
+        self.calls += more.calls
+        self.timed += more.timed
+        self.wall_ns += more.wall_ns
+        self.cpu_ns += more.cpu_ns
+        self.bytes += more.bytes
+        if more.max_ns > self.max_ns:
+            self.max_ns = more.max_ns
+        for name, count in more.errors.items():
+            self.errors[name] = self.errors.get(name, 0) + count
+
+
+@dataclass(slots=True)
+class Thread:
+    pid: int | None
+    tid: int | None
+    name: str = OTHER_THREADS_NAME
+    cpu_ns: int = 0
+    switches: int = 0
+    calls: defaultdict[str, CallTotals] = field(default_factory=lambda: defaultdict(CallTotals))
+
+    def add(self, delta: ThreadDelta) -> None:
+        if self.pid is not None:
+            self.name = delta.name
+        self.cpu_ns += delta.cpu_ns
+        self.switches += delta.switches
+        for name, call in delta.calls.items():
+            self.calls[name].add(call)
+
+
+@dataclass
+class Source:
+    """The totals of one recording, or of the part of it that was asked for."""
+
+    header: Header
+    complete: bool = False
+    first_start_ns: int | None = None
+    duration_ns: int = 0
+    covered_ns: int = 0
+    threads: dict[ThreadKey, Thread] = field(default_factory=dict)
+    # For each call, the count in each bucket.
+    buckets: defaultdict[str, defaultdict[int, int]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(int))
+    )
+    lost: Counter[str] = field(default_factory=Counter)
+    # The calls that threads were in when the last interval ended.
+    unfinished: list[tuple[Thread, Inside]] = field(default_factory=list)
+
+    def add(self, interval: Interval) -> None:
+        if self.first_start_ns is None:
+            self.first_start_ns = interval.start_ns
+        self.duration_ns += interval.end_ns - interval.start_ns
+        self.covered_ns += interval.covered_ns
+        self.lost.update(interval.lost)
+        self.unfinished = []
+        for delta in interval.threads:
+            thread = self._thread_for(delta)
+            thread.add(delta)
+            if delta.inside:
+                self.unfinished.append((thread, delta.inside))
+        for name, pairs in interval.histograms.items():
+            buckets = self.buckets[name]
+            for bucket, count in pairs:
+                buckets[bucket] += count
+
+    def clock_time(self, monotonic_ns: int) -> datetime | None:
+        """Reckoned from the start, so a step of the wall clock changes nothing."""
+        if self.header.started_at is None:
+            return None
+        elapsed = timedelta(microseconds=(monotonic_ns - self.header.start_ns) // 1000)
+        return self.header.started_at + elapsed
+
+    def _thread_for(self, delta: ThreadDelta) -> Thread:
+        key = (delta.pid, delta.tid, delta.born_ns)
+        if key not in self.threads and len(self.threads) >= MAX_THREADS:
+            key = _OTHER_THREADS
+        if key not in self.threads:
+            self.threads[key] = Thread(pid=key[0], tid=key[1])
+        return self.threads[key]
+
+
+@dataclass
+class Profile:
+    sources: list[Source] = field(default_factory=list)
+    # What was wrong with the files, in words for the user.
+    warnings: list[str] = field(default_factory=list)
+
+    def measures(self, measure: str) -> bool:
+        """A sum over recordings means something only if each of them has the figure."""
+        return all(measure in source.header.measures for source in self.sources)
+
+    def threads(self) -> list[Thread]:
+        return [thread for source in self.sources for thread in source.threads.values()]
+
+    def role_of(self, call: str) -> str:
+        for source in self.sources:
+            if call in source.header.roles:
+                return source.header.roles[call]
+        return "other"
