@@ -1,0 +1,76 @@
+"""Headings, paragraphs and tables, and their plain-text and Markdown forms."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+from loopprof.reports.words import printable
+
+TEXT_COLUMNS = 100
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Figures come first. Words come last, where a long one disturbs nothing."""
+
+    columns: list[str]
+    rows: list[list[str]]
+    word_columns: int = 1
+
+
+Block = Heading | Paragraph | Table
+
+
+def _aligned(table: Table, rows: list[list[str]]) -> list[list[str]]:
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    first_word_column = len(widths) - table.word_columns
+
+    def pad(index: int, cell: str) -> str:
+        padding = " " * (widths[index] - cell_len(cell))
+        return padding + cell if index < first_word_column else cell + padding
+
+    return [[pad(index, cell) for index, cell in enumerate(row)] for row in rows]
+
+
+def _text_of(block: Block) -> str:
+    if isinstance(block, Table):
+        rows = [[printable(cell) for cell in row] for row in (block.columns, *block.rows)]
+        return "\n".join("  ".join(row).rstrip() for row in _aligned(block, rows))
+    return textwrap.fill(printable(block.text), TEXT_COLUMNS, break_on_hyphens=False)
+
+
+def as_text(blocks: list[Block]) -> str:
+    parts = [_text_of(block) + ("\n" if isinstance(block, Heading) else "\n\n") for block in blocks]
+    return "".join(parts).rstrip() + "\n"
+
+
+def _escaped(text: str) -> str:
+    # An underscore inside a word, as in epoll_wait, marks nothing up.
+    return re.sub(r"[\\`*\[\]<>|$&~!#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+
+
+def _markdown_of(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"## {_escaped(block.text)}"
+    if isinstance(block, Paragraph):
+        return _escaped(block.text)
+    rows = [[_escaped(cell) for cell in row] for row in (block.columns, *block.rows)]
+    figure_columns = len(block.columns) - block.word_columns
+    rows.insert(1, ["--:"] * figure_columns + [":--"] * block.word_columns)
+    return "\n".join(f"| {' | '.join(row)} |" for row in _aligned(block, rows))
+
+
+def as_markdown(blocks: list[Block]) -> str:
+    return "\n\n".join(map(_markdown_of, blocks)) + "\n"

@@ -1,0 +1,101 @@
+"""The figures of the flat profile: each call, each role, and the split of the CPU charged."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from loopprof.collectors.histogram import Histogram
+from loopprof.collectors.profile import CallTotals, Profile, Thread
+from loopprof.reports.model import Cpu, Role, Syscall
+
+ROLES = ("wait", "control", "accept", "receive", "send", "other")
+
+
+def sum_known(figures: Iterable[int | None]) -> int | None:
+    """None if any is unknown, since a partial sum would pass for a whole one."""
+    total = 0
+    for figure in figures:
+        if figure is None:
+            return None
+        total += figure
+    return total
+
+
+def histograms_of(profile: Profile) -> dict[str, Histogram]:
+    histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
+    if profile.measures("histogram"):
+        for source in profile.sources:
+            for name, buckets in source.buckets.items():
+                histograms[name].add(buckets, source.header.histogram_bits)
+    return histograms
+
+
+def _bytes_known(profile: Profile, name: str) -> bool:
+    """Some calls move bytes but return something else, such as a count of messages."""
+    if not profile.measures("bytes"):
+        return False
+    return all(
+        name in source.header.byte_calls or source.header.roles.get(name) not in ("receive", "send")
+        for source in profile.sources
+    )
+
+
+def _syscall(profile: Profile, name: str, totals: CallTotals, histogram: Histogram) -> Syscall:
+    has_wall, has_cpu = profile.measures("wall"), profile.measures("cpu")
+    max_ns = totals.max_ns if profile.measures("max") and totals.timed else None
+    errors = dict(sorted(totals.errors.items(), key=lambda item: -item[1]))
+    return Syscall(
+        name=name,
+        role=profile.role_of(name),
+        calls=totals.calls,
+        errors=errors if profile.measures("errors") else None,
+        bytes=totals.bytes if _bytes_known(profile, name) else None,
+        cpu_ns=totals.cpu_ns if has_cpu else None,
+        corrected_cpu_ns=None,
+        blocked_ns=max(totals.wall_ns - totals.cpu_ns, 0) if has_wall and has_cpu else None,
+        wall_ns=totals.wall_ns if has_wall else None,
+        wall_p50_ns=histogram.percentile_ns(50, max_ns),
+        wall_p99_ns=histogram.percentile_ns(99, max_ns),
+        wall_max_ns=max_ns,
+    )
+
+
+def syscalls_of(
+    profile: Profile, threads: Iterable[Thread], histograms: Mapping[str, Histogram]
+) -> list[Syscall]:
+    """Costliest first: by CPU, or by wall time where that is all there is."""
+    totals: defaultdict[str, CallTotals] = defaultdict(CallTotals)
+    for thread in threads:
+        for name, call in thread.calls.items():
+            totals[name].add(call)
+    rows = [
+        _syscall(profile, name, call, histograms.get(name, Histogram()))
+        for name, call in totals.items()
+    ]
+    return sorted(rows, key=lambda row: (-(row.cpu_ns or 0), -(row.wall_ns or 0), row.name))
+
+
+def cpu_of(profile: Profile, threads: Iterable[Thread], syscalls: list[Syscall]) -> Cpu:
+    total_ns = sum(thread.cpu_ns for thread in threads) if profile.measures("charge") else None
+    syscall_ns = sum_known(row.cpu_ns for row in syscalls) if profile.measures("cpu") else None
+    rest_ns = None if total_ns is None or syscall_ns is None else total_ns - syscall_ns
+    return Cpu(
+        total_ns=total_ns,
+        user_ns=None if rest_ns is None else max(rest_ns, 0),
+        syscall_ns=syscall_ns,
+        tracer_ns=None,
+        unexplained_ns=None if rest_ns is None else max(-rest_ns, 0),
+    )
+
+
+def roles_of(syscalls: list[Syscall]) -> list[Role]:
+    return [
+        Role(
+            name=role,
+            calls=sum(row.calls for row in rows),
+            cpu_ns=sum_known(row.cpu_ns for row in rows),
+            blocked_ns=sum_known(row.blocked_ns for row in rows),
+            wall_ns=sum_known(row.wall_ns for row in rows),
+        )
+        for role in ROLES
+        if (rows := [row for row in syscalls if row.role == role])
+    ]

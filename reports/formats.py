@@ -1,0 +1,27 @@
+"""The forms that a report can take."""
+
+import json
+from collections.abc import Callable
+from typing import Literal
+
+import msgspec
+
+from loopprof.reports.document import as_markdown, as_text
+from loopprof.reports.layout import lay_out
+from loopprof.reports.model import Report
+from loopprof.reports.spreadsheet import as_csv
+
+Format = Literal["text", "json", "csv", "markdown"]
+
+
+def as_json(result: msgspec.Struct) -> str:
+    # ASCII only, so that a name stays text when the JSON lands in a terminal.
+    return json.dumps(msgspec.to_builtins(result), indent=2) + "\n"
+
+
+RENDERERS: dict[Format, Callable[[Report], str]] = {
+    "text": lambda report: as_text(lay_out(report)),
+    "json": as_json,
+    "csv": as_csv,
+    "markdown": lambda report: as_markdown(lay_out(report)),
+}

@@ -1,0 +1,118 @@
+"""What a report says to a person, and in what order."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from loopprof.reports.document import Block, Heading, Paragraph, Table
+from loopprof.reports.flat_tables import flat_table, role_table, user_space_label
+from loopprof.reports.model import Group, Origin, Report, UnfinishedCall
+from loopprof.reports.words import count, duration, percent, plural, ratio
+
+MAX_LISTED = 8
+# A call that is merely under way when the recording ends is not worth a line.
+LONG_CALL_NS = 1_000_000_000
+# Below this share of the CPU, an excess is only the lag of the kernel's accounting.
+NOTABLE_EXCESS = 0.01
+
+
+def _listed(items: list[str], separator: str = ", ", limit: int = MAX_LISTED) -> str:
+    rest = len(items) - limit
+    return separator.join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _describe(origin: Origin) -> str:
+    words = _listed([f"{process.name} (pid {process.pid})" for process in origin.target.processes])
+    if origin.host:
+        words += f" on {origin.host}"
+    words += f", traced by {origin.tracer}"
+    if origin.started_at:
+        words += f" from {origin.started_at.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    return words.lstrip(", ")
+
+
+def _overview(report: Report) -> Iterator[Block]:
+    cpu = report.cpu
+    yield Heading(_listed([_describe(origin) for origin in report.sources], "; "))
+    calls = plural(sum(call.calls for call in report.syscalls), "call")
+    summary = f"{calls} in {duration(report.duration_ns)}."
+    if cpu.total_ns is not None and report.duration_ns:
+        cores = percent(cpu.total_ns / report.duration_ns)
+        summary += f" CPU charged: {duration(cpu.total_ns)}, {cores}% of a core."
+    yield Paragraph(summary)
+    if not report.complete:
+        yield Paragraph("Warning: the recording was cut short.")
+    if report.lost:
+        losses = (f"{count(n)} {cause.replace('_', ' ')}" for cause, n in report.lost.items())
+        yield Paragraph(f"Warning: the figures below are incomplete. Lost: {', '.join(losses)}.")
+
+
+def _flat_profile(report: Report) -> Iterator[Block]:
+    cpu = report.cpu
+    yield Heading("Flat profile")
+    yield flat_table(cpu, report.syscalls, user_space_label(report))
+    if cpu.syscall_ns is None:
+        yield Paragraph(
+            "This tracer cannot tell CPU from sleep, so calls are ranked by wall time, and one "
+            "that waits looks costly."
+        )
+    if (ratio(cpu.unexplained_ns, cpu.total_ns) or 0) > NOTABLE_EXCESS:
+        yield Paragraph(
+            f"The calls add up to {duration(cpu.unexplained_ns)} more than the kernel charged."
+        )
+    if report.roles:
+        yield Heading("By role")
+        yield role_table(report)
+
+
+def _errors(report: Report) -> Iterator[Block]:
+    failures = [
+        (number, call.name, error)
+        for call in report.syscalls
+        for error, number in (call.errors or {}).items()
+    ]
+    if failures:
+        words = [f"{count(n)} {error} in {name}" for n, name, error in sorted(failures)[::-1]]
+        yield Paragraph(f"Errors: {_listed(words)}.")
+
+
+def _unfinished_calls(report: Report) -> Iterator[Block]:
+    alike: defaultdict[tuple[str, bool], list[UnfinishedCall]] = defaultdict(list)
+    for call in report.unfinished_calls:
+        if call.before_start or call.duration_ns >= LONG_CALL_NS:
+            alike[call.call, call.before_start].append(call)
+    rows = []
+    for (name, before_start), calls in alike.items():
+        longest = duration(calls[0].duration_ns)
+        rows.append(
+            [
+                f"over {longest}" if before_start else longest,
+                name,
+                "before attach" if before_start else "after attach",
+                _listed([f"{call.name} ({call.tid})" for call in calls], limit=2),
+            ]
+        )
+    if rows:
+        yield Heading("Still inside a call at the end")
+        yield Table(["for", "call", "entered", "threads"], rows, word_columns=3)
+
+
+def _group(report: Report, group: Group) -> Iterator[Block]:
+    title = group.name
+    if group.pid is not None:
+        title += f" (pid {group.pid}{'' if group.tid is None else f', tid {group.tid}'})"
+    if (share := ratio(group.cpu.total_ns, report.cpu.total_ns)) is not None:
+        title += f": {duration(group.cpu.total_ns)} of CPU, {percent(share)}% of the total"
+    yield Heading(title)
+    yield flat_table(group.cpu, group.syscalls, user_space_label(report))
+
+
+def lay_out(report: Report) -> list[Block]:
+    blocks = [
+        *_overview(report),
+        *_flat_profile(report),
+        *_errors(report),
+        *_unfinished_calls(report),
+    ]
+    for group in report.groups or []:
+        blocks += _group(report, group)
+    return blocks

@@ -1,0 +1,84 @@
+"""A report as data. `report --format json` is exactly this; docs/report.md explains each key."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from loopprof.collectors.records import Target
+
+REPORT_FORMAT = 1
+
+
+class Origin(Struct, kw_only=True):
+    host: str
+    kernel: str
+    tracer: str
+    started_at: datetime | None
+    target: Target
+    traced_calls: list[str] | None
+
+
+class Cpu(Struct, kw_only=True):
+    total_ns: int | None
+    user_ns: int | None
+    syscall_ns: int | None
+    tracer_ns: int | None
+    unexplained_ns: int | None
+
+
+class Syscall(Struct, kw_only=True):
+    name: str
+    role: str
+    calls: int
+    errors: dict[str, int] | None
+    bytes: int | None
+    cpu_ns: int | None
+    corrected_cpu_ns: int | None
+    blocked_ns: int | None
+    wall_ns: int | None
+    wall_p50_ns: int | None
+    wall_p99_ns: int | None
+    wall_max_ns: int | None
+
+
+class Role(Struct, kw_only=True):
+    name: str
+    calls: int
+    cpu_ns: int | None
+    blocked_ns: int | None
+    wall_ns: int | None
+
+
+class UnfinishedCall(Struct, kw_only=True):
+    pid: int | None
+    tid: int | None
+    name: str
+    call: str
+    role: str
+    duration_ns: int
+    before_start: bool
+
+
+class Group(Struct, kw_only=True):
+    pid: int | None
+    tid: int | None
+    name: str
+    cpu: Cpu
+    syscalls: list[Syscall]
+
+
+class Report(Struct, kw_only=True, omit_defaults=True):
+    """Durations are in nanoseconds. None means not measured."""
+
+    format: int
+    duration_ns: int
+    complete: bool
+    observed_fraction: float
+    lost: dict[str, int]
+    warnings: list[str]
+    sources: list[Origin]
+    cpu: Cpu
+    syscalls: list[Syscall]
+    roles: list[Role]
+    unfinished_calls: list[UnfinishedCall]
+    groups: list[Group] | None = None

@@ -1,0 +1,37 @@
+"""Figures and foreign text, as people read them. An unknown figure is a dash."""
+
+UNKNOWN = "-"
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a thread's name cannot drive a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:,.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
+
+
+def duration(ns: float | None) -> str:
+    if ns is None:
+        return UNKNOWN
+    for unit, unit_ns in ("s", 1e9), ("ms", 1e6), ("us", 1e3):
+        if ns >= unit_ns * 0.9995:
+            return f"{_three_digits(ns / unit_ns)} {unit}"
+    return f"{ns:.0f} ns" if ns else "0"
+
+
+def count(number: float | None) -> str:
+    return UNKNOWN if number is None else f"{number:,.0f}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def ratio(part: float | None, whole: float | None) -> float | None:
+    return None if part is None or not whole else part / whole
+
+
+def percent(fraction: float | None) -> str:
+    return UNKNOWN if fraction is None else f"{100 * fraction:.1f}"
