@@ -5,10 +5,16 @@ import sys
 import typer
 
 from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.commands import doctor, record, report
 from loopprof.commands.load import load
 from loopprof.commands.server import server
+from loopprof.reports.words import printable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+# Whatever follows the command's first word is the command's, even without `--`.
+app.command(context_settings={"allow_interspersed_args": False})(record.record)
+app.command()(report.report)
+app.command()(doctor.doctor)
 app.command()(server)
 app.command()(load)
 
@@ -22,5 +28,6 @@ def main() -> None:
     try:
         app(prog_name="loopprof")
     except LoopprofError as error:
-        print(f"loopprof: {error}", file=sys.stderr)
+        message = " ".join([str(error), *getattr(error, "__notes__", [])])
+        print(f"loopprof: {printable(message)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

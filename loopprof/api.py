@@ -1,0 +1,74 @@
+"""The Python API. docs/python.md has examples."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from loopprof.collectors.errors import UsageError
+from loopprof.collectors.reader import read_profile
+from loopprof.collectors.recorder import Recorder
+from loopprof.collectors.records import Header, Record
+from loopprof.collectors.tracer import Request
+from loopprof.collectors.window import Moment, Window
+from loopprof.reports.build import Grouping, build_report
+from loopprof.reports.formats import RENDERERS, Format
+from loopprof.reports.model import Report
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    report: Report
+    # The command's exit status, or None when attached by pid.
+    exit_status: int | None
+
+
+def record(
+    output: str | os.PathLike[str],
+    *,
+    pids: Sequence[int] = (),
+    command: Sequence[str] = (),
+    duration_s: float | None = None,
+    interval_s: float = 1.0,
+    children: bool = True,
+    tracer: str | None = None,
+    on_attached: Callable[[], object] | None = None,
+) -> Recording:
+    """Traces `pids` or `command` into `output`, until `duration_s` or the last process's exit.
+
+    `on_attached` is called once no call can be missed.
+    """
+    if isinstance(command, str):
+        raise UsageError("command is a list of words, such as ['nginx', '-g', 'daemon off;'].")
+
+    def on_record(record: Record) -> None:
+        if on_attached and isinstance(record, Header):
+            on_attached()
+
+    request = Request(tuple(pids), children=children, duration_s=duration_s, interval_s=interval_s)
+    recorder = Recorder(request, command, tracer)
+    recorder.run(Path(output), on_record)
+    return Recording(Path(output), build_report(recorder.profile), recorder.exit_status)
+
+
+def report(
+    *paths: str | os.PathLike[str],
+    by: Grouping | None = None,
+    start: Moment | None = None,
+    end: Moment | None = None,
+) -> Report:
+    """Sums one or more profiles. `start` and `end` are seconds from the start, or clock times."""
+    if not paths:
+        raise UsageError("give the path of at least one profile.")
+    if by not in (None, *get_args(Grouping)):
+        raise UsageError(f"cannot group by {by!r}. Choose process or thread.")
+    return build_report(read_profile(map(Path, paths), Window(start, end)), by)
+
+
+def render(report: Report, format: Format = "text") -> str:
+    """The report as `loopprof report --format` prints it."""
+    if format not in RENDERERS:
+        raise UsageError(f"there is no format {format!r}. Choose from {', '.join(RENDERERS)}.")
+    return RENDERERS[format](report)

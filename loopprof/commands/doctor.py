@@ -1,0 +1,22 @@
+"""loopprof doctor"""
+
+import typer
+
+from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.tracers import TRACERS
+from loopprof.reports.words import printable
+
+
+def doctor() -> None:
+    """Say which tracers work on this host, and how to fix those that do not."""
+    any_works = False
+    for tracer in TRACERS:
+        try:
+            tracer.check()
+        except LoopprofError as error:
+            print(f"{tracer.name:<9} does not work: {printable(str(error))}", flush=True)
+        else:
+            print(f"{tracer.name:<9} works{'' if any_works else ' (the default)'}", flush=True)
+            any_works = True
+    if not any_works:
+        raise typer.Exit(1)

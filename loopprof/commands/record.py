@@ -1,0 +1,77 @@
+"""loopprof record"""
+
+import sys
+from datetime import datetime
+from itertools import chain, count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopprof.api import render
+from loopprof.collectors.recorder import Recorder
+from loopprof.collectors.target import parse_pids
+from loopprof.collectors.tracer import Request
+from loopprof.commands.recording import run_with_progress, say
+from loopprof.reports.build import build_report
+
+
+def _timestamped_path() -> Path:
+    stem = f"loopprof-{datetime.now():%Y%m%d-%H%M%S}"
+    suffixes = chain([""], (f"-{number}" for number in count(2)))
+    paths = (Path(f"{stem}{suffix}.loopprof") for suffix in suffixes)
+    return next(path for path in paths if not path.exists())
+
+
+def record(
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND...]", help="Start this, traced from its first call."),
+    ] = None,
+    pids: Annotated[
+        list[str] | None,
+        typer.Option("--pid", "-p", metavar="PID[,PID...]", help="Attach to running processes."),
+    ] = None,
+    duration_s: Annotated[
+        float | None,
+        typer.Option("--duration", "-d", metavar="SECONDS", help="Stop after this long."),
+    ] = None,
+    interval_s: Annotated[
+        float,
+        typer.Option("--interval", "-i", metavar="SECONDS", help="Save the totals this often."),
+    ] = 1.0,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            readable=False,
+            help="Where to save the profile. By default, a timestamped file.",
+        ),
+    ] = None,
+    tracer: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The tracer to use. `loopprof doctor` lists them."),
+    ] = None,
+    no_children: Annotated[
+        bool, typer.Option("--no-children", help="Leave out the target's descendants.")
+    ] = False,
+) -> None:
+    """Trace a server, save a profile and print where its CPU went.
+
+    Example: loopprof record -p $(pgrep -o nginx) -d 5
+    """
+    request = Request(
+        pids=tuple(pid for text in pids or [] for pid in parse_pids(text)),
+        children=not no_children,
+        duration_s=duration_s,
+        interval_s=interval_s,
+    )
+    recorder = Recorder(request, command or (), tracer)
+    path = output or _timestamped_path()
+    run_with_progress(recorder, path, duration_s)
+    if path != Path("-"):
+        say(f"saved {path}")
+        sys.stdout.write(render(build_report(recorder.profile)))
+    raise typer.Exit(recorder.exit_status or 0)

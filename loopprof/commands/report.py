@@ -1,0 +1,51 @@
+"""loopprof report"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopprof import api
+from loopprof.collectors.errors import UsageError
+from loopprof.collectors.output import OutputFile
+from loopprof.collectors.window import parse_moment
+from loopprof.commands.recording import say
+from loopprof.reports.build import Grouping
+from loopprof.reports.formats import Format
+
+
+def report(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", readable=False, help="Profiles to sum; - is stdin."),
+    ],
+    format: Annotated[Format, typer.Option(help="The form of the report.")] = "text",
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="OUT", readable=False, help="Where to write it."),
+    ] = Path("-"),
+    by: Annotated[Grouping | None, typer.Option(help="Add a table for each of these.")] = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="TIME", help="Seconds from the start, or a clock time."),
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="TIME", help="Likewise, where to stop.")
+    ] = None,
+) -> None:
+    """Print the report of a saved profile. Needs no privilege.
+
+    Example: loopprof report web1.loopprof --by thread --from 14:03:10 --to 14:03:40
+    """
+    if output.exists() and any(file.exists() and file.samefile(output) for file in files):
+        raise UsageError(f"-o {output} would overwrite the profile. Give another path.")
+    with OutputFile(output) as destination:
+        result = api.report(
+            *files,
+            by=by,
+            start=None if start is None else parse_moment(start),
+            end=None if end is None else parse_moment(end),
+        )
+        for warning in result.warnings:
+            say(f"loopprof: warning: {warning}")
+        destination.write(api.render(result, format).encode())
