@@ -1,0 +1,48 @@
+import os
+
+import pytest
+
+from support.cli import unavailable
+from support.targets import Target, compile_target
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        unavailable("tracing needs root; scripts/test uses sudo")
+
+
+@pytest.fixture(params=["libbpf"])
+def tracer(request, root):
+    return request.param
+
+
+@pytest.fixture
+def profile(tmp_path):
+    return tmp_path / "test.loopprof"
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("targets")
+    return lambda name: compile_target(name, folder)
+
+
+@pytest.fixture
+def start_command():
+    """Starts a command that prints `ready`, and ends it and its children after the test."""
+    started = []
+
+    def start(*command):
+        started.append(Target(command))
+        return started[-1]
+
+    yield start
+    for target in started:
+        target.close()
+
+
+@pytest.fixture
+def start_target(compiled, start_command):
+    """Likewise for a program in tests/targets."""
+    return lambda name, *arguments: start_command(compiled(name), *arguments)

@@ -1,0 +1,72 @@
+"""The contract that every tracer keeps, against targets whose answers are known."""
+
+import json
+
+from support.cli import calls_in, finish, recording, report_of
+
+# The calls of each member of tests/targets/family.c.
+MAIN, OLD_THREAD, NEW_THREAD = 50021, 100003, 70001
+OLD_CHILD, NEW_CHILD, AFTER_EXEC, ORPHAN = 20011, 10007, 1009, 5003
+THREADS = MAIN + OLD_THREAD + NEW_THREAD
+CHILDREN = OLD_CHILD + NEW_CHILD + AFTER_EXEC + ORPHAN
+
+
+def test_threads_forks_execs_and_orphans_are_counted_exactly(tracer, start_target, profile):
+    start_target("family").record_to_exit(profile, "--tracer", tracer, "-i", 0.01)
+    report = report_of(profile)
+    assert calls_in(report)["epoll_pwait"]["calls"] == THREADS + CHILDREN
+    assert report["lost"] == {}
+    assert report["complete"]
+
+    records = [json.loads(line) for line in profile.read_text().splitlines()]
+    histograms = [record.get("histograms", {}).get("epoll_pwait") for record in records]
+    histograms = list(filter(None, histograms))
+    assert len(histograms) > 5
+    assert sum(count for pairs in histograms for _, count in pairs) == THREADS + CHILDREN
+
+
+def test_no_children_keeps_only_the_threads(tracer, start_target, profile):
+    start_target("family").record_to_exit(profile, "--tracer", tracer, "--no-children")
+    assert calls_in(report_of(profile))["epoll_pwait"]["calls"] == THREADS
+
+
+def test_six_thousand_threads_are_counted_exactly(tracer, start_target, profile):
+    start_target("crowd", "threads", 6007).record_to_exit(profile, "--tracer", tracer)
+    report = report_of(profile)
+    assert calls_in(report)["epoll_pwait"]["calls"] == 6007 * 7
+    assert sum(calls_in(report)["close"]["errors"].values()) == 6007 * 3
+    assert report["lost"] == {}
+
+
+def test_errors_and_bytes(tracer, start_target, profile):
+    start_target("traffic").record_to_exit(profile, "--tracer", tracer)
+    calls = calls_in(report_of(profile))
+    assert calls["recvfrom"]["calls"] == 101 + 53 + 11
+    assert calls["recvfrom"]["errors"] == {"EAGAIN": 53, "EBADF": 11}
+    assert calls["recvfrom"]["bytes"] == calls["sendto"]["bytes"] == 101 * 13
+    assert (calls["recvfrom"]["role"], calls["sendto"]["role"]) == ("receive", "send")
+
+
+def test_several_pids_and_no_bystander(tracer, start_target, profile):
+    first, second, bystander = (start_target("traffic") for _ in range(3))
+    with recording(profile, "--tracer", tracer, "-p", f"{first.pid},{second.pid}") as recorder:
+        for target in bystander, first, second:
+            target.release()
+            target.process.wait()
+        finish(recorder)
+    assert calls_in(report_of(profile))["sendto"]["calls"] == 2 * 101
+
+
+def test_a_server_stuck_before_attach_is_shown_as_stuck(tracer, start_target, profile):
+    target = start_target("traffic")
+    with recording(profile, "--tracer", tracer, "-p", target.pid, "-d", 1, "-i", 0.25) as recorder:
+        text = finish(recorder)
+    report = report_of(profile)
+    (stuck,) = report["unfinished_calls"]
+    assert (stuck["tid"], stuck["call"], stuck["before_start"]) == (target.pid, "read", True)
+    assert stuck["duration_ns"] >= 0.9e9
+    assert "before attach" in text
+
+    read = calls_in(report)["read"]
+    assert (read["calls"], read["wall_max_ns"], read["wall_p50_ns"]) == (0, None, None)
+    assert abs(read["wall_ns"] - report["duration_ns"]) < 0.1e9
