@@ -1,0 +1,251 @@
+#!/usr/sbin/dtrace -s
+/*
+ * Times every system call of a process, its threads and its descendants, on Linux.
+ * syscalls-bsd.d is for FreeBSD and macOS.
+ *
+ *     sudo dtrace -s syscalls.d -p PID > totals.txt     (Ctrl-C ends it)
+ *     loopprof report totals.txt
+ *
+ * Prints running totals each second, keyed by [row, call]. A row is a thread id, or -1 for the
+ * threads past MAX_ROWS. A call is its number, plus 100000 if it is a 32-bit call. Nothing is
+ * truncated, since calls made between a printa and a trunc would be lost.
+ *
+ * The syscall provider would need 700 probes, which take most of a minute to detach, and would
+ * miss 32-bit calls. The kernel's two raw_syscalls tracepoints see every call.
+ */
+
+#pragma D option quiet
+#pragma D option switchrate=50hz
+#pragma D option aggsize=8m
+#pragma D option dynvarsize=16m
+#pragma D option strsize=16
+
+inline int64_t INTERVAL_NS = 1000000000;
+inline int FOLLOW_CHILDREN = 1;
+inline int HEARTBEAT = 0;
+inline int MAX_ROWS = 256;
+inline int OTHER_THREADS = -1;
+inline int UNTRACED = -2;
+inline int NEW = -3;
+inline int OUTSIDE = -1; /* Not 0, which would free the variable at each return. */
+inline int CLONE_THREAD = 0x10000;
+inline int SLEEPING = 0x1;
+inline int DEAD = 0x30;
+
+/* D has no #if, so the size of the saved registers tells x86-64 from arm64. */
+inline int X86 = sizeof (struct pt_regs) == 168;
+inline int RESTART_SYSCALL = X86 ? 219 : 128;
+inline int IN_32_BIT_CALL = ((uint32_t *)curthread)[X86 ? 4 : 0] & (X86 ? 2 : 0x400000);
+
+int64_t start_ns, period, rows, is_printing;
+int64_t traced[int64_t], pid_of[int64_t], woke_ns[int64_t];
+self int64_t row, call, entered_ns, settled_ns, woke_settled_ns;
+this int64_t row, call, now, ns, shift, woke_ns, runtime_ns;
+
+BEGIN
+{
+	traced[$target] = 1;
+}
+
+/* Decides, once for each thread on the host, whether it is traced and in which row. */
+sdt:raw_syscalls::sys_enter, profile-101
+/(this->row = self->row) == 0 && start_ns && tid/
+{
+	this->row = self->row = traced[pid] ||
+	    (FOLLOW_CHILDREN && (traced[ppid] || progenyof($target))) ? NEW : UNTRACED;
+}
+
+sdt:raw_syscalls::sys_enter, profile-101
+/this->row == NEW && !pid_of[tid] && rows < MAX_ROWS/
+{
+	rows++;
+	pid_of[tid] = pid;
+	@pid[tid] = max(pid);
+	@first_call_ns[tid] = min(timestamp);
+}
+
+sdt:raw_syscalls::sys_enter, profile-101
+/this->row == NEW/
+{
+	this->row = self->row = pid_of[tid] == pid ? tid : OTHER_THREADS;
+	traced[pid] = 1;
+	woke_ns[tid] = OUTSIDE;
+	self->settled_ns = curthread->start_time > start_ns ? 0 : curthread->se.sum_exec_runtime;
+	@thread_name[this->row, execname] = max(timestamp);
+}
+
+sdt:raw_syscalls::sys_enter
+/this->row && this->row != UNTRACED/
+{
+	this->call = arg0 + (IN_32_BIT_CALL ? 100000 : 0);
+	@calls[this->row, this->call] = count();
+	this->call = this->call == RESTART_SYSCALL && self->entered_ns ? self->call : this->call;
+	self->call = this->call;
+	@entered_ns[this->row, this->call] = max(timestamp);
+	self->entered_ns = timestamp;
+}
+
+sdt:raw_syscalls::sys_exit
+{
+	this->ns = self->entered_ns;
+}
+
+/* seccomp refused the call before its entry. */
+sdt:raw_syscalls::sys_exit
+/this->ns == OUTSIDE/
+{
+	this->row = self->row;
+	this->call = arg0 + (IN_32_BIT_CALL ? 100000 : 0);
+	@calls[this->row, this->call] = count();
+}
+
+sdt:raw_syscalls::sys_exit
+/this->ns > 0/
+{
+	this->now = timestamp;
+	this->row = self->row;
+	this->call = self->call;
+	this->woke_ns = woke_ns[tid];
+	self->entered_ns = OUTSIDE;
+	@cpu_ns[this->row, this->call] =
+	    sum(this->now - (this->woke_ns > this->ns ? this->woke_ns : this->ns));
+	this->ns = this->now - this->ns;
+	@timed[this->row, this->call] = count();
+	@wall_ns[this->row, this->call] = sum(this->ns);
+	@max_ns[this->row, this->call] = max(this->ns);
+	@returned_ns[this->row] = max(this->now);
+
+	/* A bucket keeps the top five bits of the duration. */
+	this->shift = this->ns >> 36 ? 32 : 0;
+	this->shift += this->ns >> (this->shift + 20) ? 16 : 0;
+	this->shift += this->ns >> (this->shift + 12) ? 8 : 0;
+	this->shift += this->ns >> (this->shift + 8) ? 4 : 0;
+	this->shift += this->ns >> (this->shift + 6) ? 2 : 0;
+	this->shift += this->ns >> (this->shift + 5) ? 1 : 0;
+	@histogram[this->call, this->ns >> this->shift << this->shift] = count();
+}
+
+sdt:raw_syscalls::sys_exit
+/this->ns && (int64_t)arg1 > 0/
+{
+	@bytes[this->row, this->call] = sum(arg1);
+}
+
+sdt:raw_syscalls::sys_exit
+/this->ns && (int64_t)arg1 < 0 && (int64_t)arg1 > -4096/
+{
+	@errors[this->row, this->call, -(int64_t)arg1] = count();
+}
+
+/* A thread that never sleeps is charged by the profile probe. */
+sdt:sched::sched_switch, profile-101
+/(this->row = self->row) && this->row != UNTRACED/
+{
+	this->runtime_ns = curthread->se.sum_exec_runtime;
+	@charged_ns[this->row] = sum(this->runtime_ns - self->settled_ns);
+	self->settled_ns = this->runtime_ns;
+	@thread_name[this->row, execname] = max(timestamp);
+}
+
+/*
+ * The kernel charges about 2 us a sleep more or less than the time between switches. That belongs
+ * to the call, unless the hypervisor took a long run's time.
+ */
+sdt:sched::sched_switch
+/this->row && self->entered_ns > 0/
+{
+	this->now = timestamp;
+	this->woke_ns = woke_ns[tid];
+	this->ns = (this->runtime_ns - self->woke_settled_ns) - (this->now - this->woke_ns);
+	this->ns = this->woke_ns == OUTSIDE || (this->ns < 0 && this->now - this->woke_ns > 100000) ?
+	    0 : this->ns;
+	@cpu_ns[this->row, self->call] = sum(this->ns + this->now -
+	    (this->woke_ns > self->entered_ns ? this->woke_ns : self->entered_ns));
+}
+
+sdt:sched::sched_switch
+/this->row && this->row != UNTRACED/
+{
+	@switches[this->row] = count();
+	self->woke_settled_ns = this->runtime_ns;
+}
+
+sdt:sched::sched_switch
+/woke_ns[arg5]/
+{
+	woke_ns[arg5] = timestamp;
+}
+
+sdt:sched::sched_switch
+/arg3 & DEAD && this->row && this->row != UNTRACED/
+{
+	@returned_ns[this->row] = max(timestamp);
+}
+
+sdt:sched::sched_switch
+/arg3 & DEAD/
+{
+	traced[pid] = curthread->signal->live.counter ? traced[pid] : 0;
+	woke_ns[tid] = 0;
+	self->row = self->call = self->entered_ns = self->settled_ns = self->woke_settled_ns = 0;
+}
+
+sdt:task::task_newtask
+/FOLLOW_CHILDREN && traced[pid] && !(arg2 & CLONE_THREAD)/
+{
+	traced[arg0] = 1;
+	printf("loopprof new-process %d\n", arg0);
+}
+
+/* A thread that calls exec takes over its leader's id, and is met again under that one. */
+sdt:sched::sched_process_exec
+/arg1 != arg2 && pid_of[arg2] == pid/
+{
+	@returned_ns[arg2] = max(timestamp);
+}
+
+tick-10ms
+/!start_ns/
+{
+	start_ns = timestamp;
+	printf("loopprof start format=1 tracer=dtrace os=linux arch=%s pid=%d ns=%d time=%d.%09d\n",
+	    X86 ? "x86_64" : "aarch64", $target, start_ns,
+	    walltimestamp / 1000000000, walltimestamp % 1000000000);
+}
+
+tick-10ms
+/HEARTBEAT/
+{
+	printf("loopprof heartbeat %d\n", timestamp);
+}
+
+/* printa is carried out later. Waiting for dtrace to sleep keeps it from falling behind. */
+sdt:sched::sched_switch
+/is_printing && tid == $pid && arg3 == SLEEPING/
+{
+	is_printing = 0;
+}
+
+tick-10ms, END
+/probename == "END" || (!is_printing && (timestamp - start_ns + 5000000) / INTERVAL_NS > period)/
+{
+	is_printing = 1;
+	period = (timestamp - start_ns + 5000000) / INTERVAL_NS;
+	printf("loopprof %s %d\n", probename == "END" ? "final" : "totals", timestamp);
+	printa("@calls[%d, %d]: %@d\n", @calls);
+	printa("@timed[%d, %d]: %@d\n", @timed);
+	printa("@errors[%d, %d, %d]: %@d\n", @errors);
+	printa("@bytes[%d, %d]: %@d\n", @bytes);
+	printa("@wall_ns[%d, %d]: %@d\n", @wall_ns);
+	printa("@cpu_ns[%d, %d]: %@d\n", @cpu_ns);
+	printa("@max_ns[%d, %d]: %@d\n", @max_ns);
+	printa("@histogram[%d, %d]: %@d\n", @histogram);
+	printa("@entered_ns[%d, %d]: %@d\n", @entered_ns);
+	printa("@returned_ns[%d]: %@d\n", @returned_ns);
+	printa("@charged_ns[%d]: %@d\n", @charged_ns);
+	printa("@switches[%d]: %@d\n", @switches);
+	printa("@pid[%d]: %@d\n", @pid);
+	printa("@first_call_ns[%d]: %@d\n", @first_call_ns);
+	printa("@thread_name[%d]: %s\n", @thread_name);
+	printf("@written_totals: %d\n", period);
+}
