@@ -8,6 +8,7 @@ from typing import TextIO, get_args
 import msgspec
 
 from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.importing import as_profile_lines
 from loopprof.collectors.profile import Profile, Source
 from loopprof.collectors.records import FORMAT_VERSION, Footer, Header, Interval, Record
 from loopprof.collectors.window import WHOLE, Window
@@ -111,7 +112,8 @@ class ProfileParser:
     def _not_a_profile(self) -> LoopprofError:
         return LoopprofError(
             f"{self._label} is not a profile: it does not start with a header line in UTF-8. "
-            "Make one with `loopprof record`."
+            "Make one with `loopprof record`, or give the output of one of its scripts, or "
+            "lines of milliseconds,name,nanoseconds."
         )
 
 
@@ -134,7 +136,7 @@ def read_profile(paths: Iterable[Path], window: Window = WHOLE) -> Profile:
         file = sys.stdin.fileno() if piped else path
         try:
             with open(file, encoding="utf-8-sig", errors="replace", closefd=not piped) as stream:
-                for line in _bounded_lines(stream, label):
+                for line in as_profile_lines(_bounded_lines(stream, label), label):
                     parser.feed(line)
         except OSError as error:
             raise LoopprofError(

@@ -3,7 +3,7 @@
 import typer
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.tracers import TRACERS
+from loopprof.collectors.tracers import TRACERS, lacks_privilege
 from loopprof.reports.words import printable
 
 
@@ -15,6 +15,8 @@ def doctor() -> None:
             tracer.check()
         except LoopprofError as error:
             print(f"{tracer.name:<9} does not work: {printable(str(error))}", flush=True)
+            if lacks_privilege(error):
+                break
         else:
             print(f"{tracer.name:<9} works{'' if any_works else ' (the default)'}", flush=True)
             any_works = True

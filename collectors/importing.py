@@ -1,0 +1,62 @@
+"""Recognises the files that are not profiles but can be read as one."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import msgspec
+
+from loopprof.collectors.folding import Folder
+from loopprof.collectors.host import unknown_host
+from loopprof.collectors.per_call import ROW, import_per_call
+from loopprof.collectors.records import Footer, Process, Record, Target
+from loopprof.collectors.totals import (
+    START_PREFIX,
+    UNEXPECTED_LINE,
+    Start,
+    Stray,
+    Totals,
+    TotalsParser,
+    losses_told,
+)
+
+# bpftrace prints its compiler's warnings first.
+_LINES_OF_PREAMBLE = 500
+_LONGEST_LINE = 10_000
+
+
+def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
+    parser = TotalsParser(label)
+    folder = None
+    for line in lines:
+        # Only the line that closes the totals is safe to read without its end.
+        is_whole = line.endswith("\n") or line.startswith("@written_totals")
+        event = parser.feed(line) if is_whole else None
+        if isinstance(event, Start):
+            folder = Folder(event)
+            target = Target(processes=[Process(event.pid, "")])
+            yield folder.header(unknown_host(event.system, event.arch), target)
+        elif folder and isinstance(event, Stray):
+            folder.lost += losses_told(event.text) or UNEXPECTED_LINE
+        elif folder and isinstance(event, Totals):
+            yield folder.fold(event)
+            if event.final:
+                folder = None
+                yield Footer("stopped")
+
+
+def _encoded(records: Iterable[Record]) -> Iterator[str]:
+    return (msgspec.json.encode(record).decode() + "\n" for record in records)
+
+
+def as_profile_lines(lines: Iterator[str], label: str) -> Iterator[str]:
+    """Converts a script's output or a per-call trace. Anything else passes unchanged."""
+    seen = []
+    for line in islice(lines, _LINES_OF_PREAMBLE):
+        seen.append(line)
+        if line.lstrip().startswith("{") or len(line) > _LONGEST_LINE:
+            break
+        if line.startswith(START_PREFIX):
+            return _encoded(_import_totals(chain([line], lines), label))
+        if row := ROW.match(line):
+            return _encoded(import_per_call(chain(seen, lines), row["separator"], label))
+    return chain(seen, lines)

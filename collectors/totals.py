@@ -1,0 +1,182 @@
+"""Parses the running totals that the bpftrace, DTrace and BCC probes print. See docs/tracers.md."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from loopprof.collectors.errors import LoopprofError
+
+START_PREFIX = "loopprof start "
+OTHER_THREADS = -1
+
+_SCRIPT_FORMAT = 1
+_NAME_LENGTH = 15
+_ROW, _CALL, _COUNT = r"-?\d{1,20}", r"[\w.:#-]+", r"\d{1,20}"
+_KEYS_OF_FIGURE = {
+    **dict.fromkeys(
+        ["calls", "timed", "bytes", "wall_ns", "cpu_ns", "max_ns", "entered_ns"], (_ROW, _CALL)
+    ),
+    **dict.fromkeys(["pid", "first_call_ns", "charged_ns", "switches", "returned_ns"], (_ROW,)),
+    **dict.fromkeys(["lost_threads", "lost_calls", "lost_errors", "lost_returns"], ()),
+    "errors": (_ROW, _CALL, _ROW),
+    "histogram": (_CALL, _COUNT),
+}
+_FIGURE_LINES = {
+    figure: re.compile(
+        (r"\[" + ", ".join(f"({key})" for key in keys) + r"\]" if keys else "") + f": ({_ROW})"
+    )
+    for figure, keys in _KEYS_OF_FIGURE.items()
+}
+_MAP_NAME = re.compile(r"@(\w*)")
+_INSIDE = re.compile(rf"\[({_ROW})\]: \(({_CALL}), ({_COUNT})\)")
+_THREAD_NAME = re.compile(rf"\[({_ROW})\]: ?(.*)")
+_MARKER = re.compile(rf"loopprof (totals|final|heartbeat|new-process) ({_COUNT})(?: ({_ROW}))?")
+_START = re.compile(
+    START_PREFIX + r"format=\d+ tracer=(\w+) os=(linux|freebsd|macos|bsd) arch=(\w+) "
+    rf"pid=({_COUNT}) ns=({_COUNT}) time=(\d{{1,11}}\.\d+)"
+)
+_BPFTRACE_LOSS = re.compile(rf"Lost ({_COUNT}) events")
+_DTRACE_DROPS = re.compile(rf"dtrace: ({_COUNT}) ((?:[a-z]+ )*)drops?\b")
+_DTRACE_FAULT = "dtrace: error on enabled probe"
+UNEXPECTED_LINE = Counter(unexpected_lines=1)
+
+Key = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Start:
+    tracer: str
+    system: str
+    arch: str
+    pid: int
+    at_ns: int
+    clock_time: datetime
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    at_ns: int
+    # From a probe that counts its target's new threads, and so announces no new processes.
+    new_threads_alive: int
+
+
+@dataclass(frozen=True)
+class NewProcess:
+    pid: int
+
+
+@dataclass(frozen=True)
+class Stray:
+    """A line that the tracer printed of its own accord."""
+
+    text: str
+
+
+@dataclass
+class Totals:
+    """One printing of every map. The maps were read one after another, soon after `at_ns`."""
+
+    at_ns: int
+    final: bool
+    figures: defaultdict[str, dict[Key, int]] = field(default_factory=lambda: defaultdict(dict))
+    names: dict[int, str] = field(default_factory=dict)
+    # For each thread, its latest call and when that began, or 0 if it has returned.
+    inside: dict[int, tuple[str, int]] = field(default_factory=dict)
+
+
+Event = Start | Heartbeat | NewProcess | Stray | Totals
+
+
+def signed(text: str) -> int:
+    """Some releases of bpftrace print a negative number as its unsigned twin."""
+    value = int(text)
+    return value - (1 << 64) if value >> 63 == 1 else value
+
+
+def losses_told(messages: str) -> Counter[str]:
+    """What a tracer's own messages say that it lost."""
+    lost = Counter(
+        output_drops=sum(map(int, _BPFTRACE_LOSS.findall(messages))),
+        probe_faults=messages.count(_DTRACE_FAULT),
+    )
+    for count, kind in _DTRACE_DROPS.findall(messages):
+        lost["_".join([*(kind.split() or ["output"]), "drops"])] += int(count)
+    return +lost
+
+
+class TotalsParser:
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._started = False
+        self._totals: Totals | None = None
+        self._just_named: int | None = None
+
+    def feed(self, line: str) -> Event | None:
+        line = line.rstrip("\r\n")
+        named, self._just_named = self._just_named, None
+        # A thread's name may hold a newline. Every line that can follow a name is longer.
+        if named is not None and self._totals and len(line) < _NAME_LENGTH:
+            self._just_named = named
+            if line:
+                self._totals.names[named] += f"\n{line}"
+            return None
+        if line.startswith(START_PREFIX):
+            return self._start(line)
+        if not line.strip():
+            return None
+        if not self._started:
+            return Stray(line)
+        if name := _MAP_NAME.match(line):
+            return self._map_entry(name[1], line[name.end() :], line)
+        if marker := _MARKER.fullmatch(line):
+            return self._marker(marker[1], int(marker[2]), int(marker[3] or 0))
+        return Stray(line)
+
+    def _start(self, line: str) -> Start:
+        if not line.startswith(f"{START_PREFIX}format={_SCRIPT_FORMAT} "):
+            raise LoopprofError(f"{self._label} is from a newer script. Upgrade loopprof.")
+        if not (match := _START.fullmatch(line)):
+            raise self._unexpected(line)
+        self._started, self._totals = True, None
+        tracer, system, arch, pid, at_ns, epoch_s = match.groups()
+        clock_time = datetime.fromtimestamp(float(epoch_s), UTC)
+        return Start(tracer, system, arch, int(pid), int(at_ns), clock_time)
+
+    def _marker(self, kind: str, number: int, detail: int) -> Event | None:
+        if kind == "heartbeat":
+            return Heartbeat(number, detail)
+        if kind == "new-process":
+            return NewProcess(number)
+        self._totals = Totals(number, final=kind == "final")
+        return None
+
+    def _map_entry(self, name: str, rest: str, line: str) -> Totals | None:
+        totals = self._totals
+        if totals is None:
+            return None
+        if pattern := _FIGURE_LINES.get(name):
+            *key, value = self._fields(pattern, rest, line)
+            totals.figures[name][tuple(key)] = signed(value)
+        elif name == "inside":
+            tid, call, entered_ns = self._fields(_INSIDE, rest, line)
+            totals.inside[int(tid)] = (call, int(entered_ns))
+        elif name == "thread_name":
+            row, text = self._fields(_THREAD_NAME, rest, line)
+            self._just_named = signed(row)
+            totals.names[self._just_named] = text
+        elif name == "written_totals":
+            self._totals = None
+            return totals
+        return None
+
+    def _fields(self, pattern: re.Pattern[str], text: str, line: str) -> tuple[str, ...]:
+        if not (match := pattern.fullmatch(text)):
+            raise self._unexpected(line)
+        return match.groups()
+
+    def _unexpected(self, line: str) -> LoopprofError:
+        return LoopprofError(
+            f"{self._label} has a line that loopprof's scripts do not print: {line[:200]!r}. "
+            "Use the script unchanged, with a tracer release that docs/tracers.md lists."
+        )
