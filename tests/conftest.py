@@ -4,6 +4,7 @@ import pytest
 
 from support.cli import unavailable
 from support.targets import Target, compile_target
+from support.tracers import select_tracer
 
 
 @pytest.fixture
@@ -12,9 +13,10 @@ def root():
         unavailable("tracing needs root; scripts/test uses sudo")
 
 
-@pytest.fixture(params=["libbpf"])
-def tracer(request, root):
-    return request.param
+@pytest.fixture(params=["libbpf", "bcc", "bpftrace", "dtrace"])
+def tracer(request, root, monkeypatch):
+    """Each tracer's name. The script tracers take seconds to start: use it sparingly."""
+    return select_tracer(request.param, monkeypatch)
 
 
 @pytest.fixture

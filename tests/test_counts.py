@@ -3,6 +3,7 @@
 import json
 
 from support.cli import calls_in, finish, recording, report_of
+from support.tracers import with_newest_bpftrace
 
 # The calls of each member of tests/targets/family.c.
 MAIN, OLD_THREAD, NEW_THREAD = 50021, 100003, 70001
@@ -11,6 +12,7 @@ THREADS = MAIN + OLD_THREAD + NEW_THREAD
 CHILDREN = OLD_CHILD + NEW_CHILD + AFTER_EXEC + ORPHAN
 
 
+@with_newest_bpftrace
 def test_threads_forks_execs_and_orphans_are_counted_exactly(tracer, start_target, profile):
     start_target("family").record_to_exit(profile, "--tracer", tracer, "-i", 0.01)
     report = report_of(profile)
@@ -30,6 +32,7 @@ def test_no_children_keeps_only_the_threads(tracer, start_target, profile):
     assert calls_in(report_of(profile))["epoll_pwait"]["calls"] == THREADS
 
 
+@with_newest_bpftrace
 def test_six_thousand_threads_are_counted_exactly(tracer, start_target, profile):
     start_target("crowd", "threads", 6007).record_to_exit(profile, "--tracer", tracer)
     report = report_of(profile)
@@ -38,23 +41,19 @@ def test_six_thousand_threads_are_counted_exactly(tracer, start_target, profile)
     assert report["lost"] == {}
 
 
-def test_errors_and_bytes(tracer, start_target, profile):
-    start_target("traffic").record_to_exit(profile, "--tracer", tracer)
-    calls = calls_in(report_of(profile))
-    assert calls["recvfrom"]["calls"] == 101 + 53 + 11
-    assert calls["recvfrom"]["errors"] == {"EAGAIN": 53, "EBADF": 11}
-    assert calls["recvfrom"]["bytes"] == calls["sendto"]["bytes"] == 101 * 13
-    assert (calls["recvfrom"]["role"], calls["sendto"]["role"]) == ("receive", "send")
-
-
-def test_several_pids_and_no_bystander(tracer, start_target, profile):
+def test_errors_and_bytes_of_two_pids_and_no_bystander(tracer, start_target, profile):
     first, second, bystander = (start_target("traffic") for _ in range(3))
     with recording(profile, "--tracer", tracer, "-p", f"{first.pid},{second.pid}") as recorder:
         for target in bystander, first, second:
             target.release()
             target.process.wait()
         finish(recorder)
-    assert calls_in(report_of(profile))["sendto"]["calls"] == 2 * 101
+    calls = calls_in(report_of(profile))
+    assert calls["recvfrom"]["calls"] == 2 * (101 + 53 + 11)
+    assert calls["recvfrom"]["errors"] == {"EAGAIN": 2 * 53, "EBADF": 2 * 11}
+    assert calls["sendto"]["calls"] == 2 * 101
+    assert calls["recvfrom"]["bytes"] == calls["sendto"]["bytes"] == 2 * 101 * 13
+    assert (calls["recvfrom"]["role"], calls["sendto"]["role"]) == ("receive", "send")
 
 
 def test_a_server_stuck_before_attach_is_shown_as_stuck(tracer, start_target, profile):

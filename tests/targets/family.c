@@ -17,7 +17,7 @@ static void *make_calls(void *count)
     for (long i = 0; i < (long)count; i++) {
         syscall(SYS_epoll_pwait, epoll_fd, &event, 1, 0, NULL, 8);
         if (i % 1000 == 0)
-            usleep(2000); /* to last for many intervals */
+            usleep(10000); /* to last for many intervals */
     }
     return NULL;
 }

@@ -1,0 +1,174 @@
+"""A tracer that fails gives its cause and the fix, keeps what it had, and leaves nothing behind."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+import loopprof
+from loopprof.collectors import libbpf
+from loopprof.collectors.bpftrace import BpftraceTracer
+from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.tracers import choose_tracer
+from support.cli import (
+    LOOPPROF,
+    assert_refused,
+    calls_in,
+    finish,
+    recording,
+    report_of,
+    run,
+    wait_for,
+)
+
+pytestmark = pytest.mark.usefixtures("root")
+
+ONE_INTERVAL = """cat <<END
+loopprof start format=1 tracer=dtrace os=linux arch=x86_64 pid=7 ns=0 time=9.0
+loopprof totals 1000000000
+@calls[7, 0]: 31
+@written_totals: 1
+END
+"""
+
+
+@pytest.fixture
+def record_with_fake(tmp_path, monkeypatch, profile):
+    """Records with a shell script in place of dtrace."""
+
+    def record(script):
+        fake = tmp_path / "dtrace"
+        fake.write_text(f"#!/bin/sh\n{script}")
+        fake.chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+        return run("record", "--tracer", "dtrace", "-o", profile, "-p", os.getpid())
+
+    return record
+
+
+def descendants(recorder):
+    return psutil.Process(recorder.pid).children(recursive=True)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_missing_tracer_names_its_package(monkeypatch, profile):
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
+    with pytest.raises(LoopprofError, match=r"bpftrace is not installed\. Install the bpftrace"):
+        loopprof.record(profile, pids=[os.getpid()], tracer="bpftrace")
+    assert not profile.exists()
+
+
+def test_a_script_that_does_not_compile_gives_the_compilers_words(monkeypatch, profile, tmp_path):
+    broken = tmp_path / "syscalls.bt"
+    broken.write_text(BpftraceTracer().source().read_text() + "i:s:1 { no_such_function(); }")
+    monkeypatch.setattr(BpftraceTracer, "source", lambda _: broken)
+    with pytest.raises(LoopprofError, match=r"ERROR.*no_such_function.*0\.17 to 0\.27"):
+        loopprof.record(profile, pids=[os.getpid()], tracer="bpftrace")
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("echo hello", ["without attaching", "'hello'", "--tracer"]),
+        ("echo 'Usage /usr/bin/dtrace [--help] [-h | -G]'; exit 1", ["SystemTap"]),
+        (
+            "echo 'dtrace: probe description sdt:::x does not match any probes' >&2; exit 1",
+            ["does not match any probes", "CONFIG_FTRACE_SYSCALLS"],
+        ),
+    ],
+)
+def test_a_tracer_that_never_attaches_leaves_no_profile(record_with_fake, profile, script, words):
+    assert_refused(record_with_fake(script), 1, *words)
+    assert not profile.exists()
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ("echo 'dtrace: processing aborted: out of luck' >&2; exit 1", "out of luck"),
+        ("exit 0", "ended before its last totals"),
+        ("echo 'loopprof totals 2'; echo '@calls[7]: x'; exec sleep 60", "'@calls[7]: x'"),
+    ],
+)
+def test_a_tracer_that_fails_later_keeps_its_intervals(record_with_fake, profile, ending, cause):
+    result = record_with_fake(ONE_INTERVAL + ending)
+    assert result.returncode == 1
+    assert cause in result.stderr
+    report = report_of(profile)
+    assert (report["complete"], calls_in(report)["read"]["calls"]) == (False, 31)
+
+
+def test_drops_on_standard_error_are_lost(record_with_fake, profile):
+    drops = "echo 'dtrace: 41 aggregation drops on CPU 1' >&2\n"
+    assert record_with_fake(drops + ONE_INTERVAL.replace("f totals", "f final")).returncode == 0
+    assert report_of(profile)["lost"] == {"aggregation_drops": 41}
+
+
+def test_a_killed_tracer_is_reported_and_its_intervals_are_kept(start_target, profile):
+    target = start_target("traffic")
+    with recording(profile, "--tracer", "bcc", "-p", target.pid, "-i", 0.05) as recorder:
+        wait_for(lambda: b'"interval"' in profile.read_bytes())
+        processes = descendants(recorder)
+        (tracer,) = (process for process in processes if process.name() == "python3")
+        tracer.kill()
+        messages = recorder.communicate()[1]
+    assert recorder.returncode == 1
+    assert "bcc was ended by a signal (Killed)" in messages
+    assert report_of(profile)["duration_ns"] > 0
+    assert all(map(has_ended, processes))
+
+
+def test_the_tracer_ends_and_no_mount_stays_when_loopprof_is_killed(start_target, profile):
+    mounts = Path("/proc/self/mounts").read_text()
+    with recording(profile, "--tracer", "bpftrace", "-p", start_target("traffic").pid) as recorder:
+        processes = descendants(recorder)
+        assert "bpftrace" in [process.name() for process in processes]
+        assert Path("/proc/self/mounts").read_text() == mounts
+        recorder.kill()
+    wait_for(lambda: all(map(has_ended, processes)))
+
+
+def test_ctrl_c_reaches_the_whole_group_and_the_recording_is_complete(start_target, profile):
+    command = [LOOPPROF, "record", "--tracer", "bcc", "-o", profile, "-p"]
+    with subprocess.Popen(
+        [*command, str(start_target("traffic").pid)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as recorder:
+        assert recorder.stderr.readline().startswith(b"attached")
+        os.killpg(recorder.pid, signal.SIGINT)
+        finish(recorder)
+    assert report_of(profile)["complete"]
+
+
+def test_a_script_tracer_refuses_another_pid_namespace(profile):
+    command = ["unshare", "--pid", "--fork", "--mount-proc", LOOPPROF, "record", "-o", profile]
+    result = subprocess.run([*command, "--tracer", "bcc", "true"], capture_output=True, text=True)
+    assert_refused(result, 1, "container", "--tracer libbpf")
+
+
+def test_the_next_cheapest_tracer_stands_in(monkeypatch, profile):
+    def fail(_):
+        raise LoopprofError("no BTF")
+
+    monkeypatch.setattr(libbpf.LibbpfTracer, "check", fail)
+    report = loopprof.record(profile, command=["true"]).report
+    assert report.sources[0].tracer == "bcc"
+    assert {row.name: row.calls for row in report.syscalls}["execve"] == 1
+
+
+def test_only_dtrace_is_tried_on_other_systems(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert choose_tracer(None).source().name == "syscalls-bsd.d"

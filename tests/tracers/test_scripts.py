@@ -1,0 +1,123 @@
+"""What the script tracers measure beyond the contract of test_counts.py.
+
+They take seconds to start and stop, so each recording here has several targets.
+"""
+
+import os
+import platform
+import signal
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from test_counts import CHILDREN, THREADS
+
+from support.cli import REPOSITORY, calls_in, finish, recording, report_of, wait_for
+from support.tracers import with_script_tracers
+
+ODD_NAME = "a\n@pid[1]: 666"
+
+
+pytestmark = with_script_tracers
+
+
+def charged_ns(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+
+
+def interrupt(target):
+    time.sleep(0.2)
+    os.kill(target.pid, signal.SIGSTOP)
+    os.waitpid(target.pid, os.WUNTRACED)
+    os.kill(target.pid, signal.SIGCONT)
+
+
+def check_sleep_is_not_cpu(group, slept_ns, kernel_charged_ns):
+    wait = calls_in(group)["epoll_pwait"]
+    assert group["cpu"]["total_ns"] == pytest.approx(kernel_charged_ns, rel=0.01)
+    assert group["cpu"]["user_ns"] > 0.95 * group["cpu"]["total_ns"]
+    assert wait["blocked_ns"] == pytest.approx(sum(slept_ns), rel=0.05)
+    assert statistics.median(slept_ns) < wait["wall_max_ns"] <= max(slept_ns)
+
+
+def check_resumed_call_keeps_its_time(calls):
+    assert calls["clock_nanosleep"]["errors"] == {"ERESTART_RESTARTBLOCK": 1}
+    assert calls["clock_nanosleep"]["wall_ns"] > 0.9e9
+    assert (calls["restart_syscall"]["calls"], calls["restart_syscall"]["wall_ns"]) == (1, 0)
+
+
+def check_refused_call_has_no_duration(calls):
+    assert (calls["getppid"]["calls"], calls["getppid"]["errors"]) == (13, {"EPERM": 13})
+    assert (calls["getppid"]["wall_ns"], calls["getppid"]["wall_max_ns"]) == (0, None)
+
+
+def check_names(new_calls, compat_calls):
+    assert (new_calls["epoll_pwait2"]["calls"], new_calls["epoll_pwait2"]["role"]) == (17, "wait")
+    assert new_calls["syscall_1000"]["errors"] == {"ENOSYS": 17}
+    assert compat_calls["getpid"]["calls"] == 5 + (19 if platform.machine() == "x86_64" else 0)
+    assert "writev" not in compat_calls
+
+
+def test_times_and_odd_calls(tracer, start_target, start_command, profile):
+    duty = start_target("duty_cycle")
+    odd = {kind: start_target("oddities", kind) for kind in ("sleep", "seccomp", "new", "compat")}
+    # Renames itself, and leaves an orphan that outlives every target.
+    script = (
+        'echo ready; read go; printf %s "$0" >/proc/$$/comm; (sleep 1.5; sync /dev/null) 2>&- &'
+    )
+    shell = start_command("sh", "-c", script, ODD_NAME)
+    targets = [duty, *odd.values(), shell]
+
+    pids = ",".join(str(target.pid) for target in targets)
+    with recording(profile, "--tracer", tracer, "-p", pids, "-i", 0.2) as recorder:
+        before_ns = charged_ns(duty.pid)
+        for target in targets:
+            target.release()
+        interrupt(odd["sleep"])
+        finish(recorder)
+    slept_ns = [int(n) for n in duty.process.stdout.read().split()]
+
+    report = report_of(profile, "--by", "process")
+    groups = {group["pid"]: group for group in report["groups"]}
+    calls = {kind: calls_in(groups[target.pid]) for kind, target in odd.items()}
+    assert (report["lost"], report["sources"][0]["tracer"]) == ({}, tracer)
+    check_sleep_is_not_cpu(groups[duty.pid], slept_ns, charged_ns(duty.pid) - before_ns)
+    median_ns = calls_in(report)["epoll_pwait"]["wall_p50_ns"]
+    assert median_ns == pytest.approx(statistics.median(slept_ns), rel=0.05)
+    check_resumed_call_keeps_its_time(calls["sleep"])
+    check_refused_call_has_no_duration(calls["seccomp"])
+    check_names(calls["new"], calls["compat"])
+    assert groups[shell.pid]["name"] == ODD_NAME
+    assert calls_in(report)["fsync"]["calls"] == 1
+
+
+def test_report_reads_a_script_run_by_hand(tracer, start_target, tmp_path):
+    target = start_target("family")
+    probes = REPOSITORY / "probes"
+    command = {
+        "bcc": ["/usr/bin/python3", probes / "bcc/syscalls.py"],
+        "bpftrace": ["bpftrace", probes / "bpftrace/syscalls.bt"],
+        "dtrace": ["dtrace", "-s", probes / "dtrace/syscalls.d", "-p"],
+    }[tracer]
+    mount = "[ -d /sys/kernel/tracing/events ] || mount -t tracefs none /sys/kernel/tracing"
+    mount += "; [ -d /sys/kernel/debug/tracing ] || mount -t debugfs none /sys/kernel/debug"
+    with_tracefs = ["unshare", "--mount", "sh", "-c", f'{mount}; exec "$@"', "sh"]
+    totals = tmp_path / "totals.txt"
+    with (
+        totals.open("w") as output,
+        subprocess.Popen([*with_tracefs, *command, str(target.pid)], stdout=output) as script,
+    ):
+        try:
+            wait_for(lambda: "loopprof start" in totals.read_text(), timeout_s=60)
+            target.release()
+            target.process.wait()
+        finally:
+            if tracer != "dtrace" or target.process.returncode is None:
+                script.send_signal(signal.SIGINT)
+
+    report = report_of(totals)
+    assert calls_in(report)["epoll_pwait"]["calls"] == THREADS + CHILDREN
+    assert (report["complete"], report["lost"]) == (True, {})
+    assert 0 < report["cpu"]["syscall_ns"] < report["cpu"]["total_ns"]
