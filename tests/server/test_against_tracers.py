@@ -1,12 +1,13 @@
 """The server's own counts equal what a tracer sees from outside."""
 
+import json
 import re
 import subprocess
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from server.harness import LINUX_MECHANISMS, Peer, eventually, get, settled, state_of
+from server.harness import LINUX_MECHANISMS, LOOPPROF, Peer, eventually, get, run, settled, state_of
 
 from loopprof.lab.load import LoadOptions, run_load
 
@@ -67,5 +68,29 @@ def test_counts_equal_straces(serve, mechanism, tmp_path):
                 strace.communicate()
     entries = re.findall(r"(?m)^(\d+) +(\w+)\(", log.read_text()[offset:])
     traced_calls = Counter(call for tid, call in entries if int(tid) != server.pid)
+    assert own_calls
+    assert made_directly(traced_calls, mechanism) == own_calls
+
+
+@pytest.mark.parametrize("mechanism", LINUX_MECHANISMS)
+def test_counts_equal_records(serve, mechanism, tmp_path):
+    profile = tmp_path / "server.loopprof"
+    with start(serve, mechanism) as server:
+        before = at_rest(server)
+        command = [*LOOPPROF, "record", "-p", str(server.pid), "-o", profile]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as record:
+            try:
+                assert any(line.startswith(b"attached") for line in record.stderr)
+                exercise(server)
+                own_calls = at_rest(server).since(before).calls
+            finally:
+                record.terminate()
+                record.communicate()
+
+    report = json.loads(run(*LOOPPROF, "report", profile, "--by", "thread", "--format", "json"))
+    traced_calls = Counter()
+    for thread in report["groups"]:
+        if thread["tid"] != server.pid:
+            traced_calls += {call["name"]: call["calls"] for call in thread["syscalls"]}
     assert own_calls
     assert made_directly(traced_calls, mechanism) == own_calls
