@@ -3,9 +3,10 @@
 #include "json.h"
 
 static const char *const loss_names[LOSS_COUNT] = {
-    [LOSS_THREADS] = "threads_not_followed", [LOSS_CALLS] = "calls_of_too_many_kinds",
-    [LOSS_ERRORS] = "errors_not_counted",    [LOSS_RETURNS] = "returns_not_seen",
-    [LOSS_CPU_TIMES] = "cpu_times_not_seen",
+    [LOSS_THREADS] = "threads_not_followed",
+    [LOSS_CALLS] = "calls_of_too_many_kinds",
+    [LOSS_ERRORS] = "errors_not_counted",
+    [LOSS_RETURNS] = "returns_not_seen",
 };
 
 static bool has_news(const struct cell_delta *cell)

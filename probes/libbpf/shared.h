@@ -39,7 +39,6 @@ enum loss {
     LOSS_CALLS,
     LOSS_ERRORS,
     LOSS_RETURNS,
-    LOSS_CPU_TIMES,
     LOSS_COUNT,
 };
 

@@ -21,6 +21,22 @@ static __always_inline void adopt_current_call(struct task_struct *task, struct 
     __sync_val_compare_and_swap(&state->cell, 0, index);
 }
 
+static __always_inline void switch_in(struct thread_state *state, __u64 now_ns)
+{
+    state->running_ns = state->switched_in_ns = now_ns;
+    state->woke_in_cell = state->cell;
+}
+
+/*
+ * Now and then the kernel switches a thread in and runs no program. Dating the switch to now loses
+ * nothing: reconcile_run() gives the rest of the charge to the call.
+ */
+static __always_inline void catch_up_on_switch(struct thread_state *state, __u64 now_ns)
+{
+    if (state->cell && !state->running_ns && !state->inherited)
+        switch_in(state, now_ns);
+}
+
 /*
  * The loader reads the cells and then the states. Leaving the call before adding to the cell
  * means that it may see this time an interval late, but never twice.
@@ -34,8 +50,6 @@ static __always_inline __u64 leave_call(struct thread_state *state, __u32 index,
     add(is_shared(index), &cell->wall_ns, wall_ns);
     if (state->running_ns)
         add(is_shared(index), &cell->cpu_ns, now_ns - state->running_ns);
-    else if (!state->inherited)
-        count_loss(LOSS_CPU_TIMES);
     return wall_ns;
 }
 
@@ -98,6 +112,7 @@ int on_return(__u64 *args)
         state->in_step |= state->newborn;
         return 0;
     }
+    catch_up_on_switch(state, now_ns);
     __u64 wall_ns = leave_call(state, index, cell, now_ns);
     state->suspended_cell = result == -ERESTART_RESTARTBLOCK ? index : 0;
     if (state->inherited)

@@ -44,6 +44,7 @@ static __always_inline void switch_out(struct task_struct *task, struct thread_s
     if (!slot)
         return;
     add(state->slot == OTHER_THREADS, &slot->switches, 1);
+    catch_up_on_switch(state, now_ns);
     __u64 charged_ns = settle_charge(task, state, slot);
     if (state->switched_in_ns)
         reconcile_run(state, slot, now_ns - state->switched_in_ns, charged_ns);
@@ -72,9 +73,7 @@ int on_switch(__u64 *args)
     if (leaving)
         switch_out(previous, leaving, bpf_ktime_get_ns());
     struct thread_state *arriving = state_of((struct task_struct *)args[2]);
-    if (arriving) {
-        arriving->running_ns = arriving->switched_in_ns = bpf_ktime_get_ns();
-        arriving->woke_in_cell = arriving->cell;
-    }
+    if (arriving)
+        switch_in(arriving, bpf_ktime_get_ns());
     return 0;
 }
