@@ -1,0 +1,51 @@
+"""loopprof demo"""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loopprof.api import render
+from loopprof.collectors.recorder import Recorder
+from loopprof.collectors.tracer import Request
+from loopprof.commands.recording import run_with_progress, say
+from loopprof.lab.load import LoadOptions, running_load
+from loopprof.lab.server import ServerOptions, running_server
+from loopprof.reports.build import build_report
+
+_REQUESTS_PER_S = 3000
+_REQUESTS_PER_CONNECTION = 10
+# The load is stopped with the recording. This bounds it even so, and leaves time for a password.
+_SPARE_LOAD_S = 120
+
+
+def demo(
+    duration_s: Annotated[
+        float,
+        typer.Option("--duration", "-d", metavar="SECONDS", max=600, help="How long to record."),
+    ] = 3.0,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", readable=False, help="Keep the profile."),
+    ] = None,
+) -> None:
+    """Start the reference server, load it on loopback, attach to it and print the report."""
+    mechanism = "epoll-et" if sys.platform == "linux" else "kqueue"
+    load = LoadOptions(
+        rate=_REQUESTS_PER_S,
+        requests_per_connection=_REQUESTS_PER_CONNECTION,
+        duration_s=duration_s + _SPARE_LOAD_S,
+    )
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        running_server(ServerOptions(mechanism=mechanism)) as server,
+    ):
+        recorder = Recorder(Request((server.pid,), duration_s=duration_s))
+        say(f"the reference server ({mechanism}) is at {server.url}, under load")
+        say(f"running: loopprof record -p {server.pid} -d {duration_s:g}")
+        with running_load(server.url, load):
+            run_with_progress(recorder, output or Path(folder, "demo.loopprof"), duration_s)
+    if output != Path("-"):
+        sys.stdout.write(render(build_report(recorder.profile)))
