@@ -6,12 +6,13 @@ import signal
 import statistics
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from test_counts import AFTER_EXEC, NEW_CHILD, OLD_CHILD, ORPHAN, THREADS
 
 from loopprof.collectors.bundled import bundled_file
-from support.cli import calls_in, finish, recording, report_of, run
+from support.cli import calls_in, finish, recording, report_of, run, unavailable
 
 pytestmark = pytest.mark.usefixtures("root")
 
@@ -55,10 +56,24 @@ def test_sleep_is_not_cpu_and_percentiles_are_close(start_target, profile):
     assert statistics.median(slept_ns) < wait["wall_max_ns"] <= max(slept_ns)
 
 
+@pytest.mark.parametrize("client_cpu", [0, 1], ids=["same core", "other core"])
+def test_user_space_matches_the_gaps_between_calls(start_target, compiled, profile, client_cpu):
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) <= client_cpu:
+        unavailable("needs two CPUs")
+    target = start_target("echo", cpus[0], cpus[client_cpu])
+    timer = start_target("bpf_runner", compiled("gap_timer.bpf"), target.pid)
+    target.record_to_exit(profile, "--no-children")
+    timer.release()
+    gaps_ns = int(timer.process.stdout.read())
+    cpu = report_of(profile)["cpu"]
+    print(f"user {cpu['user_ns'] / cpu['total_ns']:.1%}, gaps {gaps_ns / cpu['total_ns']:.1%}")
+    assert abs(cpu["user_ns"] - gaps_ns) < 0.05 * cpu["total_ns"]
+
+
 def test_the_total_is_what_the_kernel_charged(start_target, profile):
     def charged_ns():
-        with open(f"/proc/{target.pid}/schedstat") as schedstat:  # noqa: PTH123
-            return int(schedstat.read().split()[0])
+        return int(Path(f"/proc/{target.pid}/schedstat").read_text().split()[0])
 
     target = start_target("duty_cycle")
     with recording(profile, "-p", target.pid) as recorder:

@@ -1,6 +1,7 @@
 """The small programs in tests/targets, whose right answers are known by construction."""
 
 import os
+import platform
 import signal
 import subprocess
 from contextlib import suppress
@@ -12,11 +13,17 @@ SOURCES = Path(__file__).parents[1] / "targets"
 
 
 def compile_target(name, folder):
+    """Builds NAME.c into a program, or into a BPF object if the name ends in .bpf."""
+    if name.endswith(".bpf"):
+        include = f"/usr/include/{platform.machine()}-linux-gnu"
+        compiler, libraries = ["clang", "-target", "bpf", "-O2", "-g", "-c", "-I", include], []
+    else:
+        compiler = ["cc", "-O1", "-D_GNU_SOURCE", "-fno-omit-frame-pointer", "-pthread"]
+        libraries = ["-Wl,--as-needed", "-lbpf"]
     program = folder / name
     if not program.exists():
-        flags = ["-O1", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-fno-omit-frame-pointer"]
-        source = SOURCES / f"{name}.c"
-        subprocess.run(["cc", *flags, "-pthread", source, "-o", program], check=True)
+        arguments = ["-Wall", "-Wextra", "-Werror", SOURCES / f"{name}.c", "-o", program]
+        subprocess.run([*compiler, *arguments, *libraries], check=True)
     return program
 
 

@@ -1,0 +1,67 @@
+"""The wheel, installed outside the checkout, in the hands of an ordinary user."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.cli import REPOSITORY, assert_refused, calls_in, report_of
+
+pytestmark = [pytest.mark.usefixtures("root"), pytest.mark.timeout(400)]
+NOBODY = pwd.getpwnam("nobody")
+
+
+@pytest.fixture(scope="module")
+def installed():
+    """A folder that anyone can read, with the wheel in `venv`."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        pip = [sys.executable, "-m", "pip", "--quiet"]
+        source = folder / "source"
+        shutil.copytree(REPOSITORY, source, ignore=shutil.ignore_patterns(".*", "build"))
+        subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, source], check=True)
+        shutil.rmtree(source)
+        subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", folder / "venv"])
+        install = ["--python", folder / "venv/bin/python", "install", "--no-compile"]
+        subprocess.run([*pip, *install, *folder.glob("*.whl")], check=True)
+        yield folder
+
+
+def run_as_nobody(installed, sudoers, *arguments):
+    """The sudo rule is mounted over the host's for this one command, and for nothing else."""
+    home = Path(tempfile.mkdtemp(dir=installed))
+    os.chown(home, NOBODY.pw_uid, NOBODY.pw_gid)
+    rules = Path(f"{home}.sudoers")
+    rules.write_text(f"Defaults !fqdn, !syslog, !log_denied, !mail_no_user\n{sudoers}\n")
+    rules.chmod(0o440)
+    command = [
+        *("unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/sudoers && exec "$@"', rules),
+        *("setpriv", f"--reuid={NOBODY.pw_uid}", f"--regid={NOBODY.pw_gid}", "--clear-groups"),
+        *(installed / "venv/bin/loopprof", *arguments),
+    ]
+    environment = {"PATH": "/usr/bin:/bin", "HOME": str(home)}
+    options = {"capture_output": True, "text": True, "start_new_session": True}
+    return subprocess.run(command, cwd=home, env=environment, **options), home
+
+
+def test_demo_runs_only_the_probe_through_sudo(installed):
+    (probe,) = installed.glob("venv/lib/*/site-packages/loopprof/bin/loopprof-probe")
+    rule = f"nobody ALL=(root) NOPASSWD: {probe}"
+    result, home = run_as_nobody(installed, rule, "demo", "-d", "1", "-o", "demo.loopprof")
+    assert result.returncode == 0, result.stderr
+    assert "[user space]" in result.stdout
+    assert max(map(len, result.stdout.splitlines())) <= 100
+    assert (home / "demo.loopprof").stat().st_uid == NOBODY.pw_uid
+    assert calls_in(report_of(home / "demo.loopprof"))["sendto"]["calls"] > 100
+
+
+def test_a_user_whom_sudo_refuses_is_told_so(installed):
+    result, home = run_as_nobody(installed, "", "record", "--tracer", "libbpf", "--", "true")
+    assert_refused(result, 1, "needs privilege", "as root")
+    assert list(home.glob("*.loopprof")) == []
