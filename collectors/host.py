@@ -14,7 +14,7 @@ def this_system() -> str:
 
 
 def unknown_host(system: str = "unknown", arch: str = "unknown") -> Host:
-    return Host(name="unknown host", os=system, kernel="unknown", arch=arch)
+    return Host(name="", os=system, kernel="unknown", arch=arch)
 
 
 def this_host() -> Host:

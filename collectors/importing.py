@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 import msgspec
 
+from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.folding import Folder
 from loopprof.collectors.host import unknown_host
 from loopprof.collectors.per_call import ROW, import_per_call
@@ -26,22 +27,30 @@ _LONGEST_LINE = 10_000
 
 def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
     parser = TotalsParser(label)
-    folder = None
+    start, folder = None, None
     for line in lines:
         # Only the line that closes the totals is safe to read without its end.
         is_whole = line.endswith("\n") or line.startswith("@written_totals")
         event = parser.feed(line) if is_whole else None
         if isinstance(event, Start):
-            folder = Folder(event)
-            target = Target(processes=[Process(event.pid, "")])
-            yield folder.header(unknown_host(event.system, event.arch), target)
+            start, folder = event, Folder(event)
         elif folder and isinstance(event, Stray):
             folder.lost += losses_told(event.text) or UNEXPECTED_LINE
         elif folder and isinstance(event, Totals):
+            if start:
+                # The header waits for the first totals, which have the target's name.
+                target = Target(processes=[Process(start.pid, event.names.get(start.pid, ""))])
+                yield folder.header(unknown_host(start.system, start.arch), target)
+                start = None
             yield folder.fold(event)
             if event.final:
                 folder = None
                 yield Footer("stopped")
+    if start:
+        raise LoopprofError(
+            f"{label} ends before the script's first totals. Let the script run for a second, or "
+            "end it with Ctrl-C."
+        )
 
 
 def _encoded(records: Iterable[Record]) -> Iterator[str]:

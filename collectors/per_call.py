@@ -24,8 +24,10 @@ from loopprof.collectors.records import (
 from loopprof.collectors.syscalls import bsd_call_name, roles_on
 
 # Spreadsheets may save other separators, and quote the fields.
-ROW = re.compile(r"""[\s"]*\d[\d.,]*[ "]*(?P<separator>[,;\t|])[ "]*[A-Za-z_][\w.:]*[ "]*\1""")
-_NAME = re.compile(r"(?:\w+:\w*:)?(?:sys_(?:enter|exit)_)?([a-z_][\w.]*)(?::entry|:return)?")
+ROW = re.compile(r"""[\s"]*\d[\d.,eE+]*[ "]*(?P<separator>[,;\t|])[ "]*[A-Za-z_][\w.:]*[ "]*\1""")
+_NAME = re.compile(
+    r"(?:\w+:\w*:)?(?:sys_(?:enter|exit)_)?([a-z_][\w.]*\w)(?::entry|:return)?", re.ASCII
+)
 _LOST_CALLS = re.compile(r"Lost (\d{1,20}) events|dtrace: (\d{1,20}) drops? ")
 _MILLISECONDS = re.compile(r"(\d{1,13})(?:\.\d{1,2}|\.\d{4,})?")
 # No host has been up for 31 years, so times from here on count from 1970.
@@ -121,7 +123,7 @@ class _Trace:
 
     def records(self) -> Iterator[Record]:
         if not self._seconds:
-            raise self._error(1, "no line has just those three fields")
+            raise self._error(1, "no line from here on has just three fields")
         yield Header(
             format=FORMAT_VERSION,
             tracer="import",

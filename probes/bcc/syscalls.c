@@ -19,7 +19,7 @@ struct state {
     u64 woke_ns;
     u64 run_charge_ns; /* since it last left a CPU */
     u64 unsettled_ns;  /* charged before it had a row */
-    bool has_called, is_new, is_exiting;
+    bool is_asleep, has_called, is_new, is_exiting;
 };
 
 struct row {
@@ -121,8 +121,17 @@ static __always_inline s64 count_call(struct state *state, int number)
     return call;
 }
 
+static __always_inline void wake(struct state *state, u64 now_ns)
+{
+    state->woke_ns = now_ns;
+    state->is_asleep = 0;
+}
+
 static __always_inline u64 on_cpu_ns(struct state *state, u64 now_ns)
 {
+    /* Now and then the kernel switches a thread in without running our probe. */
+    if (state->is_asleep)
+        wake(state, now_ns);
     return now_ns - (state->woke_ns > state->entered_ns ? state->woke_ns : state->entered_ns);
 }
 
@@ -232,7 +241,7 @@ RAW_TRACEPOINT_PROBE(sched_switch)
     u64 previous = ctx->args[1], next = ctx->args[2];
     struct state *arriving = states.lookup(&next);
     if (arriving)
-        arriving->woke_ns = bpf_ktime_get_ns();
+        wake(arriving, bpf_ktime_get_ns());
     struct state *state = states.lookup(&previous);
     if (!state)
         return 0;
@@ -254,6 +263,7 @@ RAW_TRACEPOINT_PROBE(sched_switch)
         ADD(cell->cpu_ns, on_cpu_ns(state, now_ns) + extra_ns);
     }
     state->run_charge_ns = 0;
+    state->is_asleep = 1;
     if (state->is_exiting)
         state->entered_ns = 0;
     return 0;

@@ -29,6 +29,7 @@ inline int UNTRACED = -2;
 inline int NEW = -3;
 inline int OUTSIDE = -1; /* Not 0, which would free the variable at each return. */
 inline int CLONE_THREAD = 0x10000;
+inline int64_t ASLEEP = 0x4000000000000000;
 inline int SLEEPING = 0x1;
 inline int DEAD = 0x30;
 
@@ -37,10 +38,10 @@ inline int X86 = sizeof (struct pt_regs) == 168;
 inline int RESTART_SYSCALL = X86 ? 219 : 128;
 inline int IN_32_BIT_CALL = ((uint32_t *)curthread)[X86 ? 4 : 0] & (X86 ? 2 : 0x400000);
 
-int64_t start_ns, period, rows, is_printing;
+int64_t start_ns, period, rows, renames, is_printing;
 int64_t traced[int64_t], pid_of[int64_t], woke_ns[int64_t];
-self int64_t row, call, entered_ns, settled_ns, woke_settled_ns;
-this int64_t row, call, now, ns, shift, woke_ns, runtime_ns;
+self int64_t row, call, entered_ns, settled_ns, renames_seen;
+this int64_t row, call, now, ns, shift, entered_ns, woke_ns, runtime_ns, charged_ns;
 
 BEGIN
 {
@@ -81,18 +82,17 @@ sdt:raw_syscalls::sys_enter
 	@calls[this->row, this->call] = count();
 	this->call = this->call == RESTART_SYSCALL && self->entered_ns ? self->call : this->call;
 	self->call = this->call;
-	@entered_ns[this->row, this->call] = max(timestamp);
 	self->entered_ns = timestamp;
 }
 
 sdt:raw_syscalls::sys_exit
 {
-	this->ns = self->entered_ns;
+	this->entered_ns = self->entered_ns;
 }
 
 /* seccomp refused the call before its entry. */
 sdt:raw_syscalls::sys_exit
-/this->ns == OUTSIDE/
+/this->entered_ns == OUTSIDE/
 {
 	this->row = self->row;
 	this->call = arg0 + (IN_32_BIT_CALL ? 100000 : 0);
@@ -100,20 +100,21 @@ sdt:raw_syscalls::sys_exit
 }
 
 sdt:raw_syscalls::sys_exit
-/this->ns > 0/
+/this->entered_ns > 0/
 {
 	this->now = timestamp;
 	this->row = self->row;
 	this->call = self->call;
+	/* Now and then the kernel switches a thread in without running our probe. */
 	this->woke_ns = woke_ns[tid];
+	this->woke_ns = this->woke_ns == ASLEEP ? (woke_ns[tid] = this->now) : this->woke_ns;
 	self->entered_ns = OUTSIDE;
 	@cpu_ns[this->row, this->call] =
-	    sum(this->now - (this->woke_ns > this->ns ? this->woke_ns : this->ns));
-	this->ns = this->now - this->ns;
+	    sum(this->now - (this->woke_ns > this->entered_ns ? this->woke_ns : this->entered_ns));
+	this->ns = this->now - this->entered_ns;
 	@timed[this->row, this->call] = count();
 	@wall_ns[this->row, this->call] = sum(this->ns);
 	@max_ns[this->row, this->call] = max(this->ns);
-	@returned_ns[this->row] = max(this->now);
 
 	/* A bucket keeps the top five bits of the duration. */
 	this->shift = this->ns >> 36 ? 32 : 0;
@@ -125,14 +126,21 @@ sdt:raw_syscalls::sys_exit
 	@histogram[this->call, this->ns >> this->shift << this->shift] = count();
 }
 
+/* Only a call that left the CPU was marked as entered, which spares the others two updates. */
 sdt:raw_syscalls::sys_exit
-/this->ns && (int64_t)arg1 > 0/
+/this->entered_ns > 0 && this->woke_ns > this->entered_ns/
+{
+	@returned_ns[this->row] = max(this->now);
+}
+
+sdt:raw_syscalls::sys_exit
+/this->entered_ns && (int64_t)arg1 > 0/
 {
 	@bytes[this->row, this->call] = sum(arg1);
 }
 
 sdt:raw_syscalls::sys_exit
-/this->ns && (int64_t)arg1 < 0 && (int64_t)arg1 > -4096/
+/this->entered_ns && (int64_t)arg1 < 0 && (int64_t)arg1 > -4096/
 {
 	@errors[this->row, this->call, -(int64_t)arg1] = count();
 }
@@ -142,9 +150,30 @@ sdt:sched::sched_switch, profile-101
 /(this->row = self->row) && this->row != UNTRACED/
 {
 	this->runtime_ns = curthread->se.sum_exec_runtime;
-	@charged_ns[this->row] = sum(this->runtime_ns - self->settled_ns);
+	this->charged_ns = this->runtime_ns - self->settled_ns;
 	self->settled_ns = this->runtime_ns;
+	@charged_ns[this->row] = sum(this->charged_ns);
+}
+
+sdt:task::task_rename
+{
+	renames++;
+}
+
+sdt:sched::sched_switch, profile-101
+/this->row && this->row != UNTRACED && self->renames_seen != renames/
+{
+	self->renames_seen = renames;
 	@thread_name[this->row, execname] = max(timestamp);
+}
+
+sdt:sched::sched_switch
+/this->row && this->row != UNTRACED/
+{
+	@switches[this->row] = count();
+	this->entered_ns = self->entered_ns;
+	this->woke_ns = woke_ns[tid];
+	woke_ns[tid] = ASLEEP;
 }
 
 /*
@@ -152,22 +181,16 @@ sdt:sched::sched_switch, profile-101
  * to the call, unless the hypervisor took a long run's time.
  */
 sdt:sched::sched_switch
-/this->row && self->entered_ns > 0/
+/this->row && this->row != UNTRACED && this->entered_ns > 0 && this->woke_ns != ASLEEP/
 {
 	this->now = timestamp;
-	this->woke_ns = woke_ns[tid];
-	this->ns = (this->runtime_ns - self->woke_settled_ns) - (this->now - this->woke_ns);
+	this->call = self->call;
+	this->ns = this->charged_ns - (this->now - this->woke_ns);
 	this->ns = this->woke_ns == OUTSIDE || (this->ns < 0 && this->now - this->woke_ns > 100000) ?
 	    0 : this->ns;
-	@cpu_ns[this->row, self->call] = sum(this->ns + this->now -
-	    (this->woke_ns > self->entered_ns ? this->woke_ns : self->entered_ns));
-}
-
-sdt:sched::sched_switch
-/this->row && this->row != UNTRACED/
-{
-	@switches[this->row] = count();
-	self->woke_settled_ns = this->runtime_ns;
+	@cpu_ns[this->row, this->call] = sum(this->ns + this->now -
+	    (this->woke_ns > this->entered_ns ? this->woke_ns : this->entered_ns));
+	@entered_ns[this->row, this->call] = max(this->entered_ns);
 }
 
 sdt:sched::sched_switch
@@ -187,7 +210,7 @@ sdt:sched::sched_switch
 {
 	traced[pid] = curthread->signal->live.counter ? traced[pid] : 0;
 	woke_ns[tid] = 0;
-	self->row = self->call = self->entered_ns = self->settled_ns = self->woke_settled_ns = 0;
+	self->row = self->call = self->entered_ns = self->settled_ns = self->renames_seen = 0;
 }
 
 sdt:task::task_newtask

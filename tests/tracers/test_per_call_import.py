@@ -69,6 +69,7 @@ def test_other_spellings_give_the_same_report(report_of, text):
         (TRACE + '4000,recv,"1,234"\n', "line 5: '1,234'"),
         (TRACE + "4000,recv,-3\n", "line 5: '-3'"),
         (TRACE + "4.000,recv,3\n", "line 5: '4.000'"),
+        (TRACE + "4000,recv.,3\n", "not the name of a call"),
         (TRACE + "4000,=cmd(),3\n", "not the name of a call"),
         ("nanoseconds,name,milliseconds\n" + TRACE, "line 1: the columns are in another order"),
     ],

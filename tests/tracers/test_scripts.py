@@ -120,4 +120,5 @@ def test_report_reads_a_script_run_by_hand(tracer, start_target, tmp_path):
     report = report_of(totals)
     assert calls_in(report)["epoll_pwait"]["calls"] == THREADS + CHILDREN
     assert (report["complete"], report["lost"]) == (True, {})
+    assert report["sources"][0]["target"]["processes"] == [{"pid": target.pid, "name": "family"}]
     assert 0 < report["cpu"]["syscall_ns"] < report["cpu"]["total_ns"]

@@ -115,6 +115,7 @@ def test_output_cut_short_keeps_its_whole_printings(report_of):
     ("text", "cause"),
     [
         (output(["@calls[7, 0]: many"]), "@calls[7, 0]: many"),
+        (output(), "ends before the script's first totals"),
         (output([]).replace("format=1", "format=2"), "Upgrade loopprof"),
     ],
 )
