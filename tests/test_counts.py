@@ -56,11 +56,17 @@ def test_errors_and_bytes_of_two_pids_and_no_bystander(tracer, start_target, pro
     assert (calls["recvfrom"]["role"], calls["sendto"]["role"]) == ("receive", "send")
 
 
-def test_a_server_stuck_before_attach_is_shown_as_stuck(tracer, start_target, profile):
+def test_servers_stuck_before_attach_are_shown(tracer, start_target, start_command, profile):
     target = start_target("traffic")
-    with recording(profile, "--tracer", tracer, "-p", target.pid, "-d", 1, "-i", 0.25) as recorder:
+    spinner = start_command("sh", "-c", "echo ready; while :; do :; done")
+    pids = f"{target.pid},{spinner.pid}"
+    with recording(profile, "--tracer", tracer, "-p", pids, "-d", 1, "-i", 0.25) as recorder:
         text = finish(recorder)
-    report = report_of(profile)
+    report = report_of(profile, "--by", "process")
+    (spinning,) = (group for group in report["groups"] if group["pid"] == spinner.pid)
+    assert 0.1 < spinning["cpu"]["user_ns"] / report["duration_ns"] < 1.05
+    assert (spinning["name"], spinning["syscalls"]) == ("sh", [])
+
     (stuck,) = report["unfinished_calls"]
     assert (stuck["tid"], stuck["call"], stuck["before_start"]) == (target.pid, "read", True)
     assert stuck["duration_ns"] >= 0.9e9

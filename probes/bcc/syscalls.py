@@ -118,9 +118,12 @@ def print_totals(bpf: Any, marker: str, now_ns: int) -> None:
             print(f"@inside[{state.row}]: ({state.call}, {state.entered_ns})")
     for figure in "lost_threads", "lost_calls", "lost_errors":
         print(f"@{figure}: {getattr(bpf['globals'][0], figure)}")
-    for key, row in bpf["rows"].items():
+    rows = bpf["rows"].items()
+    for key, row in rows:
         for figure in "pid", "first_call_ns", "charged_ns", "switches":
             print(f"@{figure}[{key.value}]: {getattr(row, figure)}")
+    # Last, since a short line after a name is read as part of that name.
+    for key, row in rows:
         print(f"@thread_name[{key.value}]: {row.name.decode(errors='replace')}")
     print("@written_totals: 1", flush=True)
 

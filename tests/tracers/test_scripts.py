@@ -8,6 +8,7 @@ import platform
 import signal
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -18,6 +19,11 @@ from support.cli import REPOSITORY, calls_in, finish, recording, report_of, wait
 from support.tracers import with_script_tracers
 
 ODD_NAME = "a\n@pid[1]: 666"
+EXEC_FROM_A_THREAD = """
+import os, threading
+input("ready\\n")
+threading.Thread(target=os.execvp, args=("sync", ["sync", "--data", "/proc/self/exe"])).start()
+"""
 
 
 pytestmark = with_script_tracers
@@ -68,7 +74,8 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
         'echo ready; read go; printf %s "$0" >/proc/$$/comm; (sleep 1.5; sync /dev/null) 2>&- &'
     )
     shell = start_command("sh", "-c", script, ODD_NAME)
-    targets = [duty, *odd.values(), shell]
+    execing = start_command(sys.executable, "-c", EXEC_FROM_A_THREAD)
+    targets = [duty, *odd.values(), shell, execing]
 
     pids = ",".join(str(target.pid) for target in targets)
     with recording(profile, "--tracer", tracer, "-p", pids, "-i", 0.2) as recorder:
@@ -91,6 +98,8 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     check_names(calls["new"], calls["compat"])
     assert groups[shell.pid]["name"] == ODD_NAME
     assert calls_in(report)["fsync"]["calls"] == 1
+    assert calls_in(groups[execing.pid])["fdatasync"]["calls"] == 1
+    assert report["unfinished_calls"] == []
 
 
 def test_report_reads_a_script_run_by_hand(tracer, start_target, tmp_path):
