@@ -62,10 +62,19 @@ def peers(folder: Path, pid: str) -> list[Peer]:
     record = [str(ROOT / ".venv/bin/loopprof"), "record", "-p", pid, "-o", os.devnull, "--tracer"]
     syscount = ["stdbuf", "-oL", "syscount", "-L", "-p", pid]
     bpftrace = ["bpftrace", "-B", "line", "-e", f"{ENTER} {RETURN} {{ {HIST_AND_SUM} }}", pid]
+    bpftrace_lines = ["bpftrace", "-B", "line", str(ROOT / "scripts/bench/per_call.bt"), pid]
+    dtrace_lines = ["dtrace", "-s", str(ROOT / "scripts/bench/per_call.d"), pid]
+    forky = subprocess.check_output(ROOT / "scripts/forky-root", text=True).strip()
+    with_dtrace = ["env", f"PATH={forky}:{os.environ['PATH']}"]
     return [
         Peer("empty programs", [runner, str(folder / "empty.o"), pid], "ready"),
         Peer("the floor", [runner, str(folder / "floor.o"), pid], "ready"),
         Peer("loopprof", [*record, "libbpf"], "attached"),
+        Peer("loopprof --tracer bcc", [*record, "bcc"], "attached"),
+        Peer("loopprof --tracer bpftrace", [*record, "bpftrace"], "attached"),
+        Peer("loopprof --tracer dtrace", [*with_dtrace, *record, "dtrace"], "attached"),
+        Peer("bpftrace, a line a call", [*WITH_TRACEFS, *bpftrace_lines], "ready"),
+        Peer("dtrace, a line a call", [*with_dtrace, *dtrace_lines], "ready"),
         Peer(REFERENCE, [*WITH_TRACEFS, *syscount], "Tracing"),
         Peer("bpftrace, hist and sum", [*WITH_TRACEFS, *bpftrace], "Attaching", 0.7),
         Peer("perf trace -s", [*WITH_TRACEFS, "perf", "trace", "-s", "-p", pid], None, 1.0),
@@ -82,13 +91,16 @@ def attached(peer: Peer) -> Iterator[None]:
         try:
             if peer.ready_word and not any(peer.ready_word.encode() in x for x in process.stdout):
                 sys.exit(f"{peer.name} did not attach. Is it installed, and are you root?")
+            # A tracer that prints for each call must not block on a full pipe.
+            reader = subprocess.Popen(["tail"], stdin=process.stdout, stdout=subprocess.PIPE)
             time.sleep(peer.settle_s)
             yield
             if process.poll() is not None:
-                sys.exit(f"{peer.name} ended early: {process.stdout.read().decode()}")
+                sys.exit(f"{peer.name} ended early: {reader.communicate()[0].decode()}")
         finally:
             process.send_signal(signal.SIGINT)
             process.communicate()
+        reader.communicate()
 
 
 class CallTimer:
