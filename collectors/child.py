@@ -1,9 +1,11 @@
 """A probe running as a child process, which ends when its standard input closes."""
 
+import os
 import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 
 from loopprof.collectors.errors import LoopprofError
 
@@ -34,6 +36,11 @@ class ProbeProcess:
         yield from self._output
         if status := self._process.wait():
             raise LoopprofError(self._explain(status))
+
+    def send(self, line: bytes) -> None:
+        """Does nothing once the probe has ended or been told to: `lines` says why."""
+        with suppress(BrokenPipeError, ValueError):
+            os.write(self._input.fileno(), line)
 
     def stop(self) -> None:
         self._input.close()

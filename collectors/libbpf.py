@@ -26,7 +26,13 @@ class LibbpfTracer:
             list(probe.lines())
 
     def start(self, request: Request) -> Session:
-        arguments = ["--supervised", "-p", ",".join(map(str, request.pids))]
+        return self._start(request)
+
+    def start_windows(self, request: Request, first_window_ns: int) -> ProbeProcess:
+        return self._start(request, f"--first-window={first_window_ns / 1e9}")
+
+    def _start(self, request: Request, *flags: str) -> ProbeProcess:
+        arguments = [*flags, "--supervised", "-p", ",".join(map(str, request.pids))]
         arguments += ["-i", str(request.interval_s)]
         if request.duration_s is not None:
             arguments += ["-d", str(request.duration_s)]

@@ -9,6 +9,7 @@
 #include "header.h"
 #include "interval.h"
 #include "json.h"
+#include "windows.h"
 
 /* How soon we notice that the last target has gone. */
 static const uint64_t EXIT_CHECK_NS = 50 * NS_PER_MS;
@@ -26,9 +27,8 @@ static int open_stop_signals(void)
     return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
-/* Returns why the recording must end, or NULL at `deadline_ns`. */
-static const char *wait_until(uint64_t deadline_ns, const struct options *options,
-                              const struct tracer *tracer, int signal_fd)
+const char *wait_until(uint64_t deadline_ns, const struct options *options,
+                       const struct tracer *tracer, int signal_fd)
 {
     /* Closed pipes tell us that loopprof has gone. Unlike signals, that works through sudo. */
     struct pollfd stops[] = {
@@ -51,7 +51,7 @@ static const char *wait_until(uint64_t deadline_ns, const struct options *option
 }
 
 static void record(const struct options *options, const struct targets *targets,
-                   const struct tracer *tracer, int signal_fd)
+                   struct tracer *tracer, int signal_fd)
 {
     /* The first snapshot finds the calls that threads are in; the second is the baseline. */
     snapshot_take(tracer);
@@ -62,6 +62,8 @@ static void record(const struct options *options, const struct targets *targets,
 
     uint64_t end_ns = options->duration_ns ? start_ns + options->duration_ns : UINT64_MAX;
     const char *reason = NULL;
+    if (options->first_window_ns)
+        reason = record_windows(options, tracer, signal_fd, start_ns, end_ns);
     for (uint64_t previous_ns = start_ns; !reason;) {
         /* Keep to the grid, even after a reader that stalled. */
         uint64_t due_ns =

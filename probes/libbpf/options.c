@@ -55,9 +55,10 @@ void options_parse(struct options *options, int argc, char **argv)
         {"no-children", no_argument, NULL, 'N'},
         {"check", no_argument, NULL, 'C'},
         {"help", no_argument, NULL, 'h'},
-        /* These two are between the probe and `loopprof record`, and may change. */
+        /* These are between the probe and `loopprof record`, and may change. */
         {"launched", no_argument, NULL, 'L'},
         {"supervised", no_argument, NULL, 'S'},
+        {"first-window", required_argument, NULL, 'W'},
         {0},
     };
     *options = (struct options){.interval_ns = NS_PER_S, .children = true};
@@ -83,6 +84,9 @@ void options_parse(struct options *options, int argc, char **argv)
             break;
         case 'S':
             options->supervised = true;
+            break;
+        case 'W':
+            options->first_window_ns = parse_seconds_as_ns('W', optarg);
             break;
         case 'h':
             fputs(usage, stdout);

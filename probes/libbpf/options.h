@@ -10,6 +10,7 @@ struct options {
     int pid_count;
     uint64_t duration_ns; /* 0 for no limit */
     uint64_t interval_ns;
+    uint64_t first_window_ns; /* 0 to stay attached throughout */
     bool children;
     bool check;
     bool launched;

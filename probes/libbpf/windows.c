@@ -1,0 +1,111 @@
+#include "windows.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "interval.h"
+#include "json.h"
+
+static const uint64_t NEVER_NS = UINT64_MAX;
+
+struct windows {
+    struct tracer *tracer;
+    bool is_open;
+    uint64_t edge_ns;    /* when the present window or gap began */
+    uint64_t closing_ns; /* how long we stayed attached after the last window */
+};
+
+/* False if none is waiting, or at the end of the input. */
+static bool read_command(uint64_t *gap_ns, uint64_t *length_ns)
+{
+    char line[64] = "";
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    return poll(&input, 1, 0) > 0 && read(STDIN_FILENO, line, sizeof line - 1) > 0 &&
+           sscanf(line, "%" SCNu64 " %" SCNu64, gap_ns, length_ns) == 2;
+}
+
+/* The snapshot is the next window's baseline. Of the gap itself, only the charge is known. */
+static void end_gap(struct windows *windows)
+{
+    uint64_t began_ns = monotonic_ns();
+    const struct snapshot *snapshot = snapshot_take(windows->tracer);
+    uint64_t cpu_ns = 0, exits = 0;
+    for (unsigned index = 0; index < snapshot->thread_count; index++) {
+        const struct thread_delta *thread = &snapshot->threads[index];
+        cpu_ns += thread->state == SLOT_FREE ? 0 : thread->charged_ns;
+        exits += thread->state == SLOT_RETIRED;
+    }
+    json_begin_record("gap");
+    json_uint("start_ns", windows->edge_ns);
+    json_uint("end_ns", snapshot->taken_ns);
+    json_uint("cpu_ns", cpu_ns);
+    json_uint("exits", exits);
+    json_uint("attached_ns", windows->closing_ns + snapshot->taken_ns - began_ns);
+    json_end_record();
+    windows->edge_ns = snapshot->taken_ns;
+}
+
+/*
+ * The snapshot counted part of each unfinished call, and its return will not be seen. Without
+ * this the totals would fall back, and the next window would lose that much.
+ */
+static void keep_unfinished_work(const struct tracer *tracer)
+{
+    FILE *samples = tracer_sample_threads(tracer);
+    for (struct thread_sample sample; fread(&sample, sizeof sample, 1, samples) == 1;) {
+        if (!sample.cell)
+            continue;
+        tracer->cells[sample.cell].wall_ns += sample.call_wall_ns;
+        tracer->cells[sample.cell].cpu_ns += sample.call_cpu_ns;
+    }
+    fclose(samples);
+}
+
+static void open_window(struct windows *windows)
+{
+    tracer_attach(windows->tracer);
+    end_gap(windows);
+    windows->is_open = true;
+}
+
+static void close_window(struct windows *windows)
+{
+    const struct snapshot *snapshot = snapshot_take(windows->tracer);
+    tracer_detach(windows->tracer);
+    windows->closing_ns = monotonic_ns() - snapshot->taken_ns;
+    keep_unfinished_work(windows->tracer);
+    print_interval(snapshot, windows->edge_ns);
+    windows->edge_ns = snapshot->taken_ns;
+    windows->is_open = false;
+}
+
+const char *record_windows(const struct options *options, struct tracer *tracer, int signal_fd,
+                           uint64_t start_ns, uint64_t end_ns)
+{
+    struct windows windows = {.tracer = tracer, .is_open = true, .edge_ns = start_ns};
+    uint64_t gap_ns = 0, length_ns = options->first_window_ns, due_ns = start_ns + length_ns;
+    const char *reason = NULL;
+    while (!reason) {
+        reason = wait_until(due_ns < end_ns ? due_ns : end_ns, options, tracer, signal_fd);
+        /* Input ends a wait too. If there was another cause, the next wait ends at once. */
+        bool commanded = reason && read_command(&gap_ns, &length_ns);
+        if (commanded)
+            reason = NULL;
+        else if (!reason && monotonic_ns() >= end_ns)
+            reason = "duration";
+
+        if (windows.is_open) {
+            close_window(&windows);
+            due_ns = NEVER_NS;
+        } else if (!reason && !commanded) {
+            open_window(&windows);
+            due_ns = windows.edge_ns + length_ns;
+        }
+        if (commanded)
+            due_ns = length_ns ? monotonic_ns() + gap_ns : NEVER_NS;
+    }
+    end_gap(&windows);
+    return reason;
+}

@@ -1,0 +1,18 @@
+/*
+ * Traces only during the windows that loopprof asks for, and costs the host nothing between them.
+ *
+ * The line "GAP_NS LENGTH_NS" on standard input ends the window that is open, if any, and asks for
+ * the next. A length of 0 asks for none. Each window is printed as an interval. A `gap` record is
+ * printed as a window opens, and before the footer.
+ */
+#pragma once
+
+#include "tracer.h"
+
+/* Starts attached, with a baseline taken at `start_ns`. Returns why the recording ended. */
+const char *record_windows(const struct options *options, struct tracer *tracer, int signal_fd,
+                           uint64_t start_ns, uint64_t end_ns);
+
+/* In main.c. Returns why the recording must end, or NULL at `deadline_ns`. */
+const char *wait_until(uint64_t deadline_ns, const struct options *options,
+                       const struct tracer *tracer, int signal_fd);
