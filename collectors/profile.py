@@ -3,8 +3,13 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
+from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.records import CallDelta, Header, Inside, Interval, ThreadDelta
+
+if TYPE_CHECKING:
+    from loopprof.collectors.sampling import Sample
 
 # A server that forks for each request makes threads without end.
 MAX_THREADS = 10_000
@@ -60,6 +65,9 @@ class Source:
 
     header: Header
     complete: bool = False
+    calibration: Calibration | None = None
+    # Under a budget, what scales the totals below. They themselves are as observed.
+    sample: "Sample | None" = None
     first_start_ns: int | None = None
     duration_ns: int = 0
     covered_ns: int = 0

@@ -7,10 +7,12 @@ from typing import TextIO, get_args
 
 import msgspec
 
+from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.importing import as_profile_lines
 from loopprof.collectors.profile import Profile, Source
 from loopprof.collectors.records import FORMAT_VERSION, Footer, Header, Interval, Record
+from loopprof.collectors.sampling import add_window
 from loopprof.collectors.window import WHOLE, Window
 
 # The longest line that the probe can print is under 4 MB.
@@ -22,9 +24,9 @@ class _AnyRecord(msgspec.Struct):
     format: int = 0
 
 
-_decode_record = msgspec.json.Decoder(Record).decode
+_decode_record = msgspec.json.Decoder(Record | Calibration).decode
 _decode_any = msgspec.json.Decoder(_AnyRecord).decode
-_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(Record)}
+_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(Record | Calibration)}
 _UNREADABLE = (msgspec.DecodeError, RecursionError)
 
 
@@ -47,7 +49,7 @@ class ProfileParser:
         if line.isspace():
             return None
         try:
-            record: Record = _decode_record(line)
+            record: Record | Calibration = _decode_record(line)
         except _UNREADABLE as error:
             self._skip(line, error)
             return None
@@ -58,10 +60,15 @@ class ProfileParser:
             self._profile.sources.append(self._sources[-1])
         elif not self._sources:
             raise self._not_a_profile()
+        elif isinstance(record, Calibration):
+            self._sources[-1].calibration = record
+            return None
         elif isinstance(record, Interval):
             self._recorded_ns = record.end_ns - self._sources[-1].header.start_ns
             if self._bounds_ns[0] <= (record.start_ns + record.end_ns) / 2 < self._bounds_ns[1]:
                 self._sources[-1].add(record)
+                if self._sources[-1].header.budget:
+                    add_window(self._sources[-1], record)
         elif isinstance(record, Footer):
             self._sources[-1].complete = True
         return record

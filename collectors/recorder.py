@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from loopprof.collectors.budget import BudgetSession
+from loopprof.collectors.calibration_store import embedding, load_stored
 from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.collectors.launch import ParkedCommand
 from loopprof.collectors.output import OutputFile
@@ -40,6 +42,7 @@ class Recorder:
         self._request = request
         self._command = command
         self._tracer = choose_tracer(tracer_name)
+        self._calibration = load_stored(self._tracer.name, self.profile.warnings)
         self._session: Session | None = None
         self._stopped = False
 
@@ -52,7 +55,7 @@ class Recorder:
                 parked = ParkedCommand(self._command)
                 stack.callback(self._finish, parked)
                 request = replace(request, pids=(parked.pid,), launched=True)
-            self._session = stack.enter_context(closing(self._tracer.start(request)))
+            self._session = stack.enter_context(closing(self._start(request)))
             if self._stopped:
                 self.stop()
             try:
@@ -68,6 +71,11 @@ class Recorder:
         if self._session:
             self._session.stop()
 
+    def _start(self, request: Request) -> Session:
+        if request.budget is None:
+            return self._tracer.start(request)
+        return BudgetSession(self._tracer, request, self._calibration)
+
     def _follow(
         self,
         session: Session,
@@ -76,7 +84,7 @@ class Recorder:
         on_record: Callable[[Record], None],
     ) -> None:
         parser = ProfileParser(self.profile, f"the output of {self._tracer.name}")
-        for line in session.lines():
+        for line in embedding(self._calibration, session.lines()):
             record = parser.feed(line)
             starting = isinstance(record, Header)
             if parked and isinstance(record, Header):

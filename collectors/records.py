@@ -47,6 +47,8 @@ class Header(Struct, tag="header", kw_only=True):
     start_ns: Count
     host: Host
     target: Target
+    # Under --budget, the share of the target's CPU that tracing was held to.
+    budget: float | None = None
 
 
 class CallDelta(Struct, array_like=True, gc=False):
@@ -82,10 +84,19 @@ class ThreadDelta(Struct, kw_only=True, omit_defaults=True, gc=False):
     inside: Inside | None = None
 
 
+class Unobserved(Struct, omit_defaults=True):
+    """What is known of the part of an interval in which the tracer was detached."""
+
+    cpu_ns: Count = 0
+    # At the edges of a window, the tracer is attached but not yet, or no longer, recording.
+    attached_ns: Count = 0
+
+
 class Interval(Struct, tag="interval", kw_only=True, omit_defaults=True):
     start_ns: Count
     end_ns: Count
     covered_ns: Count
+    unobserved: Unobserved | None = None
     threads: list[ThreadDelta] = []
     # For each call, pairs of a bucket and its count.
     histograms: dict[str, list[tuple[Count, Count]]] = {}

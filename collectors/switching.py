@@ -20,14 +20,11 @@ class SwitchableTracer(Protocol):
 
 
 class Gap(msgspec.Struct, tag="gap"):
-    """The time between two windows."""
+    """The time between two windows. The last two figures are those of Unobserved."""
 
     start_ns: int
     end_ns: int
     cpu_ns: int
-    # Threads that ended meanwhile. What they were charged in the gap is not in `cpu_ns`.
-    exits: int
-    # The edges of the two windows, when the target paid but nothing was recorded.
     attached_ns: int
 
 

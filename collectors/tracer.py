@@ -15,6 +15,8 @@ class Request:
     launched: bool = False
     duration_s: float | None = None
     interval_s: float = 1.0
+    # The share of the target's CPU that tracing may cost. The recorder sees to it.
+    budget: float | None = None
 
 
 class Session(Protocol):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from loopprof.collectors.calibration_store import supply_calibration
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.reader import read_profile
 from loopprof.collectors.recorder import Recorder
@@ -34,11 +35,12 @@ def record(
     interval_s: float = 1.0,
     children: bool = True,
     tracer: str | None = None,
+    budget: float | None = None,
     on_attached: Callable[[], object] | None = None,
 ) -> Recording:
     """Traces `pids` or `command` into `output`, until `duration_s` or the last process's exit.
 
-    `on_attached` is called once no call can be missed.
+    `on_attached` is called once no call can be missed. A `budget` of 0.01 is `--budget 1%`.
     """
     if isinstance(command, str):
         raise UsageError("command is a list of words, such as ['nginx', '-g', 'daemon off;'].")
@@ -47,7 +49,9 @@ def record(
         if on_attached and isinstance(record, Header):
             on_attached()
 
-    request = Request(tuple(pids), children=children, duration_s=duration_s, interval_s=interval_s)
+    request = Request(
+        tuple(pids), children=children, duration_s=duration_s, interval_s=interval_s, budget=budget
+    )
     recorder = Recorder(request, command, tracer)
     recorder.run(Path(output), on_record)
     return Recording(Path(output), build_report(recorder.profile), recorder.exit_status)
@@ -58,13 +62,18 @@ def report(
     by: Grouping | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
+    raw: bool = False,
+    calibration: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Sums one or more profiles. `start` and `end` are seconds from the start, or clock times."""
     if not paths:
         raise UsageError("give the path of at least one profile.")
     if by not in (None, *get_args(Grouping)):
         raise UsageError(f"cannot group by {by!r}. Choose process or thread.")
-    return build_report(read_profile(map(Path, paths), Window(start, end)), by)
+    profile = read_profile(map(Path, paths), Window(start, end))
+    if calibration is not None:
+        supply_calibration(profile, Path(calibration))
+    return build_report(profile, by, raw)
 
 
 def render(report: Report, format: Format = "text") -> str:

@@ -7,6 +7,7 @@ from typing import Literal
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.profile import Profile, Source, Thread
 from loopprof.reports import flat
+from loopprof.reports.correction import Corrector
 from loopprof.reports.model import REPORT_FORMAT, Group, Origin, Report, UnfinishedCall
 
 Grouping = Literal["process", "thread"]
@@ -35,19 +36,20 @@ def _members(profile: Profile, by: Grouping) -> Iterator[list[Thread]]:
             yield from processes.values()
 
 
-def _groups(profile: Profile, by: Grouping) -> list[Group]:
+def _groups(corrector: Corrector, by: Grouping) -> list[Group]:
+    profile = corrector.profile
     if not profile.measures("threads"):
         raise LoopprofError("this recording does not tell threads apart. Leave out --by.")
     groups = []
     for threads in _members(profile, by):
         leader = min(threads, key=lambda thread: thread.tid != thread.pid)
-        syscalls = flat.syscalls_of(profile, threads, histograms={})
+        cpu, syscalls = corrector.figures_of(threads, histograms={})
         groups.append(
             Group(
                 pid=leader.pid,
                 tid=leader.tid if by == "thread" else None,
                 name=leader.name,
-                cpu=flat.cpu_of(profile, threads, syscalls),
+                cpu=cpu,
                 syscalls=syscalls,
             )
         )
@@ -71,9 +73,10 @@ def _unfinished_calls(profile: Profile) -> list[UnfinishedCall]:
     return sorted(calls, key=lambda call: -call.duration_ns)
 
 
-def build_report(profile: Profile, by: Grouping | None = None) -> Report:
-    threads = profile.threads()
-    syscalls = flat.syscalls_of(profile, threads, flat.histograms_of(profile))
+def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False) -> Report:
+    corrector = Corrector(profile, raw)
+    scaled = corrector.profile
+    cpu, syscalls = corrector.figures_of(scaled.threads(), flat.histograms_of(scaled))
     duration_ns = sum(source.duration_ns for source in profile.sources)
     covered_ns = sum(source.covered_ns for source in profile.sources)
     return Report(
@@ -84,9 +87,11 @@ def build_report(profile: Profile, by: Grouping | None = None) -> Report:
         lost=dict(sum((source.lost for source in profile.sources), Counter[str]())),
         warnings=profile.warnings,
         sources=[_origin(source) for source in profile.sources],
-        cpu=flat.cpu_of(profile, threads, syscalls),
+        cpu=cpu,
         syscalls=syscalls,
         roles=flat.roles_of(syscalls),
         unfinished_calls=_unfinished_calls(profile),
-        groups=_groups(profile, by) if by else None,
+        correction=corrector.correction(),
+        sampling=corrector.sampling(),
+        groups=_groups(corrector, by) if by else None,
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from loopprof.collectors.calibration import Figure
 from loopprof.collectors.histogram import Histogram
 from loopprof.collectors.profile import CallTotals, Profile, Thread
 from loopprof.reports.model import Cpu, Role, Syscall
@@ -59,30 +60,47 @@ def _syscall(profile: Profile, name: str, totals: CallTotals, histogram: Histogr
     )
 
 
+def best_cpu_ns(row: Syscall | Role) -> int | None:
+    return row.cpu_ns if row.corrected_cpu_ns is None else row.corrected_cpu_ns
+
+
+def ranked(rows: Iterable[Syscall]) -> list[Syscall]:
+    """Costliest first: by CPU, or by wall time where that is all there is."""
+    return sorted(rows, key=lambda row: (-(best_cpu_ns(row) or 0), -(row.wall_ns or 0), row.name))
+
+
 def syscalls_of(
     profile: Profile, threads: Iterable[Thread], histograms: Mapping[str, Histogram]
 ) -> list[Syscall]:
-    """Costliest first: by CPU, or by wall time where that is all there is."""
     totals: defaultdict[str, CallTotals] = defaultdict(CallTotals)
     for thread in threads:
         for name, call in thread.calls.items():
             totals[name].add(call)
-    rows = [
+    return ranked(
         _syscall(profile, name, call, histograms.get(name, Histogram()))
         for name, call in totals.items()
-    ]
-    return sorted(rows, key=lambda row: (-(row.cpu_ns or 0), -(row.wall_ns or 0), row.name))
+    )
 
 
-def cpu_of(profile: Profile, threads: Iterable[Thread], syscalls: list[Syscall]) -> Cpu:
+def cpu_of(
+    profile: Profile,
+    threads: Iterable[Thread],
+    syscalls: list[Syscall],
+    tracer: Figure | None = None,
+) -> Cpu:
     total_ns = sum(thread.cpu_ns for thread in threads) if profile.measures("charge") else None
-    syscall_ns = sum_known(row.cpu_ns for row in syscalls) if profile.measures("cpu") else None
-    rest_ns = None if total_ns is None or syscall_ns is None else total_ns - syscall_ns
+    syscall_ns = sum_known(map(best_cpu_ns, syscalls)) if profile.measures("cpu") else None
+    tracer_ns = None if tracer is None else round(tracer.value)
+    rest_ns = None
+    if total_ns is not None and syscall_ns is not None:
+        tracer_ns = tracer_ns and min(tracer_ns, total_ns)
+        rest_ns = total_ns - syscall_ns - (tracer_ns or 0)
     return Cpu(
         total_ns=total_ns,
         user_ns=None if rest_ns is None else max(rest_ns, 0),
         syscall_ns=syscall_ns,
-        tracer_ns=None,
+        tracer_ns=tracer_ns,
+        tracer_margin_ns=None if tracer is None else round(tracer.margin),
         unexplained_ns=None if rest_ns is None else max(-rest_ns, 0),
     )
 
@@ -95,6 +113,8 @@ def roles_of(syscalls: list[Syscall]) -> list[Role]:
             cpu_ns=sum_known(row.cpu_ns for row in rows),
             blocked_ns=sum_known(row.blocked_ns for row in rows),
             wall_ns=sum_known(row.wall_ns for row in rows),
+            corrected_cpu_ns=sum_known(row.corrected_cpu_ns for row in rows),
+            cpu_margin_ns=sum_known(row.cpu_margin_ns for row in rows),
         )
         for role in ROLES
         if (rows := [row for row in syscalls if row.role == role])

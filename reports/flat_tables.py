@@ -1,8 +1,13 @@
 """Lays out the flat profile and the summary by role."""
 
 from loopprof.reports.document import Table
+from loopprof.reports.flat import best_cpu_ns
 from loopprof.reports.model import Cpu, Report, Syscall
-from loopprof.reports.words import count, duration, percent, ratio
+from loopprof.reports.words import UNKNOWN, count, duration, percent, ratio
+
+TRACER_LABEL = "[tracer]"
+
+_Cells = dict[str, str]
 
 
 def user_space_label(report: Report) -> str:
@@ -15,51 +20,96 @@ def _whole_ns(cpu: Cpu) -> int:
     return (cpu.total_ns or cpu.syscall_ns or 0) + (cpu.unexplained_ns or 0)
 
 
-def _call_cells(call: Syscall, self_ns: int | None) -> list[str]:
-    return [
-        count(call.calls),
-        count(None if call.errors is None else sum(call.errors.values())),
-        duration(ratio(self_ns, call.calls)),
-        duration(call.wall_p50_ns),
-        duration(call.wall_p99_ns),
-        duration(call.blocked_ns),
-        call.name,
+def _margin(margin: int | None, figure: int | None) -> str:
+    share = ratio(margin, figure)
+    if share is None:
+        return UNKNOWN
+    return "<1%" if share < 0.01 else f"{share:.0%}" if share < 9.99 else ">999%"
+
+
+def _count(report: Report, number: float | None) -> str:
+    return f"~{count(number)}" if report.sampling and number else count(number)
+
+
+def _table(columns: dict[str, str], rows: list[_Cells]) -> Table:
+    """`columns` maps a cell's key to its heading. A column of margins shows only if it has any."""
+    keys = [
+        key
+        for key, heading in columns.items()
+        if heading != "±" or any(row.get(key, UNKNOWN) != UNKNOWN for row in rows)
     ]
+    return Table(
+        [columns[key] for key in keys], [[row.get(key, "") for key in keys] for row in rows]
+    )
 
 
-def flat_table(cpu: Cpu, syscalls: list[Syscall], user_label: str) -> Table:
+def _call_cells(report: Report, call: Syscall, self_ns: int | None) -> _Cells:
+    return {
+        "self_margin": _margin(call.cpu_margin_ns, self_ns),
+        "calls": _count(report, call.calls),
+        "calls_margin": _margin(call.calls_margin, call.calls),
+        "errors": _count(report, None if call.errors is None else sum(call.errors.values())),
+        "per_call": duration(ratio(self_ns, call.calls)),
+        "p50": duration(call.wall_p50_ns),
+        "p99": duration(call.wall_p99_ns),
+        "blocked": duration(call.blocked_ns),
+        "name": call.name,
+    }
+
+
+def flat_table(report: Report, cpu: Cpu, syscalls: list[Syscall]) -> Table:
+    """For the whole report, or for one of its groups."""
     by_cpu = cpu.syscall_ns is not None
     entries = []
     for call in syscalls:
-        self_ns = call.cpu_ns if by_cpu else call.wall_ns
-        entries.append((self_ns or 0, _call_cells(call, self_ns)))
+        self_ns = best_cpu_ns(call) if by_cpu else call.wall_ns
+        entries.append((self_ns or 0, _call_cells(report, call, self_ns)))
     if cpu.user_ns is not None:
-        entries.append((cpu.user_ns, [""] * 6 + [user_label]))
+        entries.append((cpu.user_ns, {"name": user_space_label(report)}))
+    if cpu.tracer_ns is not None:
+        margin = _margin(cpu.tracer_margin_ns, cpu.tracer_ns)
+        entries.append((cpu.tracer_ns, {"self_margin": margin, "name": TRACER_LABEL}))
     entries.sort(key=lambda entry: -entry[0])
 
     whole_ns = sum(self_ns for self_ns, _ in entries)
-    rows, cumulative_ns = [], 0
+    cumulative_ns = 0
     for self_ns, cells in entries:
         cumulative_ns += self_ns
-        share = percent(ratio(self_ns, whole_ns))
-        rows.append([share, duration(cumulative_ns), duration(self_ns), *cells])
+        cells["share"] = percent(ratio(self_ns, whole_ns))
+        cells["cumulative"] = duration(cumulative_ns)
+        cells["self"] = duration(self_ns)
     time = "cpu" if by_cpu else "wall"
-    columns = [f"% {time}", "cumulative", "self", "calls", "errors", f"{time}/call", "p50", "p99"]
-    return Table([*columns, "blocked", "name"], rows)
+    columns = {
+        "share": f"% {time}",
+        "cumulative": "cumulative",
+        "self": "self",
+        "self_margin": "±",
+        "calls": "calls",
+        "calls_margin": "±",
+        "errors": "errors",
+        "per_call": f"{time}/call",
+        "p50": "p50",
+        "p99": "p99",
+        "blocked": "blocked",
+        "name": "name",
+    }
+    return _table(columns, [cells for _, cells in entries])
 
 
 def role_table(report: Report) -> Table:
     whole_ns = _whole_ns(report.cpu)
     rows = [
-        [
-            percent(ratio(role.cpu_ns, whole_ns)),
-            duration(role.cpu_ns),
-            count(role.calls),
-            count(ratio(role.calls * 1e9, report.duration_ns)),
-            duration(role.blocked_ns),
-            duration(role.wall_ns),
-            role.name,
-        ]
+        {
+            "% cpu": percent(ratio(best_cpu_ns(role), whole_ns)),
+            "cpu": duration(best_cpu_ns(role)),
+            "±": _margin(role.cpu_margin_ns, best_cpu_ns(role)),
+            "calls": _count(report, role.calls),
+            "calls/s": _count(report, ratio(role.calls * 1e9, report.duration_ns)),
+            "blocked": duration(role.blocked_ns),
+            "wall": duration(role.wall_ns),
+            "role": role.name,
+        }
         for role in report.roles
     ]
-    return Table(["% cpu", "cpu", "calls", "calls/s", "blocked", "wall", "role"], rows)
+    headings = ["% cpu", "cpu", "±", "calls", "calls/s", "blocked", "wall", "role"]
+    return _table({heading: heading for heading in headings}, rows)

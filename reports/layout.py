@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from loopprof.reports.accuracy import estimate_notice, tracing_cost
 from loopprof.reports.document import Block, Heading, Paragraph, Table
-from loopprof.reports.flat_tables import flat_table, role_table, user_space_label
+from loopprof.reports.flat_tables import flat_table, role_table
 from loopprof.reports.model import Group, Origin, Report, UnfinishedCall
 from loopprof.reports.words import count, duration, percent, plural, ratio
 
@@ -39,6 +40,7 @@ def _overview(report: Report) -> Iterator[Block]:
         cores = percent(cpu.total_ns / report.duration_ns)
         summary += f" CPU charged: {duration(cpu.total_ns)}, {cores}% of a core."
     yield Paragraph(summary)
+    yield from estimate_notice(report)
     if not report.complete:
         yield Paragraph("Warning: the recording was cut short.")
     if report.lost:
@@ -49,7 +51,7 @@ def _overview(report: Report) -> Iterator[Block]:
 def _flat_profile(report: Report) -> Iterator[Block]:
     cpu = report.cpu
     yield Heading("Flat profile")
-    yield flat_table(cpu, report.syscalls, user_space_label(report))
+    yield flat_table(report, cpu, report.syscalls)
     if cpu.syscall_ns is None:
         yield Paragraph(
             "This tracer cannot tell CPU from sleep, so calls are ranked by wall time, and one "
@@ -59,6 +61,7 @@ def _flat_profile(report: Report) -> Iterator[Block]:
         yield Paragraph(
             f"The calls add up to {duration(cpu.unexplained_ns)} more than the kernel charged."
         )
+    yield from tracing_cost(report)
     if report.roles:
         yield Heading("By role")
         yield role_table(report)
@@ -103,7 +106,7 @@ def _group(report: Report, group: Group) -> Iterator[Block]:
     if (share := ratio(group.cpu.total_ns, report.cpu.total_ns)) is not None:
         title += f": {duration(group.cpu.total_ns)} of CPU, {percent(share)}% of the total"
     yield Heading(title)
-    yield flat_table(group.cpu, group.syscalls, user_space_label(report))
+    yield flat_table(report, group.cpu, group.syscalls)
 
 
 def lay_out(report: Report) -> list[Block]:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from loopprof.collectors.calibration import Figure
 from loopprof.collectors.records import Target
 
 REPORT_FORMAT = 1
@@ -18,12 +19,13 @@ class Origin(Struct, kw_only=True):
     traced_calls: list[str] | None
 
 
-class Cpu(Struct, kw_only=True):
+class Cpu(Struct, kw_only=True, omit_defaults=True):
     total_ns: int | None
     user_ns: int | None
     syscall_ns: int | None
     tracer_ns: int | None
     unexplained_ns: int | None
+    tracer_margin_ns: int | None = None
 
 
 class Syscall(Struct, kw_only=True):
@@ -39,6 +41,9 @@ class Syscall(Struct, kw_only=True):
     wall_p50_ns: int | None
     wall_p99_ns: int | None
     wall_max_ns: int | None
+    # Half of a 95% interval. That of the CPU is for the corrected figure, if there is one.
+    cpu_margin_ns: int | None = None
+    calls_margin: int | None = None
 
 
 class Role(Struct, kw_only=True):
@@ -47,6 +52,23 @@ class Role(Struct, kw_only=True):
     cpu_ns: int | None
     blocked_ns: int | None
     wall_ns: int | None
+    corrected_cpu_ns: int | None = None
+    cpu_margin_ns: int | None = None
+
+
+class Correction(Struct, kw_only=True):
+    applied: bool
+    # Why not.
+    reason: str | None
+    call_overhead_ns: Figure | None
+    bystander_call_ns: Figure | None
+
+
+class Sampling(Struct, kw_only=True):
+    budget: float
+    windows: int
+    longest_window_ns: int
+    cost_assumed: bool
 
 
 class UnfinishedCall(Struct, kw_only=True):
@@ -81,4 +103,6 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     syscalls: list[Syscall]
     roles: list[Role]
     unfinished_calls: list[UnfinishedCall]
+    correction: Correction | None = None
+    sampling: Sampling | None = None
     groups: list[Group] | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from loopprof.reports.flat_tables import user_space_label
+from loopprof.reports.flat_tables import TRACER_LABEL, user_space_label
 from loopprof.reports.model import Cpu, Report, Syscall
 from loopprof.reports.words import printable
 
@@ -22,7 +22,11 @@ def _rows(cpu: Cpu, syscalls: list[Syscall], user_label: str) -> Iterator[dict[s
         errors = None if call.errors is None else sum(call.errors.values())
         yield asdict(call) | {"name": inert(call.name), "role": inert(call.role), "errors": errors}
     if cpu.user_ns is not None:
-        yield {"name": user_label, "cpu_ns": cpu.user_ns}
+        column = "cpu_ns" if cpu.tracer_ns is None else "corrected_cpu_ns"
+        yield {"name": user_label, column: cpu.user_ns}
+    if cpu.tracer_ns is not None:
+        margin_ns = cpu.tracer_margin_ns
+        yield {"name": TRACER_LABEL, "corrected_cpu_ns": cpu.tracer_ns, "cpu_margin_ns": margin_ns}
 
 
 def as_csv(report: Report) -> str:

@@ -7,6 +7,14 @@ from support.targets import Target, compile_target
 from support.tracers import select_tracer
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _no_stored_calibration(tmp_path_factory):
+    """Keeps every test away from the user's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def root():
     if os.geteuid() != 0:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from loopprof.api import render
+from loopprof.collectors.budget import parse_budget
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.target import parse_pids
 from loopprof.collectors.tracer import Request
@@ -57,6 +58,12 @@ def record(
     no_children: Annotated[
         bool, typer.Option("--no-children", help="Leave out the target's descendants.")
     ] = False,
+    budget: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERCENT", help="Cost at most this share of the target's CPU, by sampling."
+        ),
+    ] = None,
 ) -> None:
     """Trace a server, save a profile and print where its CPU went.
 
@@ -67,8 +74,11 @@ def record(
         children=not no_children,
         duration_s=duration_s,
         interval_s=interval_s,
+        budget=None if budget is None else parse_budget(budget),
     )
     recorder = Recorder(request, command or (), tracer)
+    for warning in recorder.profile.warnings:
+        say(f"loopprof: warning: {warning}")
     path = output or _timestamped_path()
     run_with_progress(recorder, path, duration_s)
     if path != Path("-"):

@@ -32,6 +32,15 @@ def report(
     end: Annotated[
         str | None, typer.Option("--to", metavar="TIME", help="Likewise, where to stop.")
     ] = None,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Leave the tracer's own error in the figures.")
+    ] = False,
+    calibration: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", readable=False, help="Correct by this `calibrate --format json` output."
+        ),
+    ] = None,
 ) -> None:
     """Print the report of a saved profile. Needs no privilege.
 
@@ -45,6 +54,8 @@ def report(
             by=by,
             start=None if start is None else parse_moment(start),
             end=None if end is None else parse_moment(end),
+            raw=raw,
+            calibration=calibration,
         )
         for warning in result.warnings:
             say(f"loopprof: warning: {warning}")

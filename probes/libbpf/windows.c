@@ -1,10 +1,13 @@
 #include "windows.h"
 
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include "clock.h"
+#include "fail.h"
 #include "interval.h"
 #include "json.h"
 
@@ -12,10 +15,35 @@ static const uint64_t NEVER_NS = UINT64_MAX;
 
 struct windows {
     struct tracer *tracer;
+    struct bpf_link *settler;
     bool is_open;
     uint64_t edge_ns;    /* when the present window or gap began */
     uint64_t closing_ns; /* how long we stayed attached after the last window */
 };
+
+static struct bpf_link *attach_gap_program(const struct tracer *tracer, const char *name)
+{
+    struct bpf_link *link =
+        bpf_program__attach(bpf_object__find_program_by_name(tracer->object, name));
+    if (!link)
+        fail("the kernel refused to attach %s: %m. Record without --budget.", name);
+    return link;
+}
+
+static void settle_threads(const struct windows *windows)
+{
+    int fd = bpf_iter_create(bpf_link__fd(windows->settler));
+    if (fd < 0 || read(fd, &(char){0}, 1) < 0)
+        fail("cannot list threads: %m. The intervals written so far will open.");
+    close(fd);
+}
+
+static void set_open(struct windows *windows, bool is_open)
+{
+    windows->is_open = is_open;
+    bpf_map_update_elem(tracer_map_fd(windows->tracer, "in_gap"), &(__u32){0}, &(__u64){!is_open},
+                        BPF_ANY);
+}
 
 /* False if none is waiting, or at the end of the input. */
 static bool read_command(uint64_t *gap_ns, uint64_t *length_ns)
@@ -27,22 +55,18 @@ static bool read_command(uint64_t *gap_ns, uint64_t *length_ns)
 }
 
 /* The snapshot is the next window's baseline. Of the gap itself, only the charge is known. */
-static void end_gap(struct windows *windows)
+static void end_gap(struct windows *windows, uint64_t attached_at_ns)
 {
-    uint64_t began_ns = monotonic_ns();
     const struct snapshot *snapshot = snapshot_take(windows->tracer);
-    uint64_t cpu_ns = 0, exits = 0;
-    for (unsigned index = 0; index < snapshot->thread_count; index++) {
-        const struct thread_delta *thread = &snapshot->threads[index];
-        cpu_ns += thread->state == SLOT_FREE ? 0 : thread->charged_ns;
-        exits += thread->state == SLOT_RETIRED;
-    }
+    uint64_t cpu_ns = 0;
+    for (unsigned index = 0; index < snapshot->thread_count; index++)
+        if (snapshot->threads[index].state != SLOT_FREE)
+            cpu_ns += snapshot->threads[index].charged_ns;
     json_begin_record("gap");
     json_uint("start_ns", windows->edge_ns);
     json_uint("end_ns", snapshot->taken_ns);
     json_uint("cpu_ns", cpu_ns);
-    json_uint("exits", exits);
-    json_uint("attached_ns", windows->closing_ns + snapshot->taken_ns - began_ns);
+    json_uint("attached_ns", windows->closing_ns + snapshot->taken_ns - attached_at_ns);
     json_end_record();
     windows->edge_ns = snapshot->taken_ns;
 }
@@ -65,9 +89,14 @@ static void keep_unfinished_work(const struct tracer *tracer)
 
 static void open_window(struct windows *windows)
 {
+    /* Twice: attaching can take long, and once attached a switch may race with us for the charge.
+     */
+    settle_threads(windows);
     tracer_attach(windows->tracer);
-    end_gap(windows);
-    windows->is_open = true;
+    uint64_t attached_at_ns = monotonic_ns();
+    set_open(windows, true);
+    settle_threads(windows);
+    end_gap(windows, attached_at_ns);
 }
 
 static void close_window(struct windows *windows)
@@ -75,16 +104,18 @@ static void close_window(struct windows *windows)
     const struct snapshot *snapshot = snapshot_take(windows->tracer);
     tracer_detach(windows->tracer);
     windows->closing_ns = monotonic_ns() - snapshot->taken_ns;
+    set_open(windows, false);
     keep_unfinished_work(windows->tracer);
     print_interval(snapshot, windows->edge_ns);
     windows->edge_ns = snapshot->taken_ns;
-    windows->is_open = false;
 }
 
 const char *record_windows(const struct options *options, struct tracer *tracer, int signal_fd,
                            uint64_t start_ns, uint64_t end_ns)
 {
     struct windows windows = {.tracer = tracer, .is_open = true, .edge_ns = start_ns};
+    windows.settler = attach_gap_program(tracer, "settle_threads");
+    attach_gap_program(tracer, "on_exit_in_gap");
     uint64_t gap_ns = 0, length_ns = options->first_window_ns, due_ns = start_ns + length_ns;
     const char *reason = NULL;
     while (!reason) {
@@ -106,6 +137,6 @@ const char *record_windows(const struct options *options, struct tracer *tracer,
         if (commanded)
             due_ns = length_ns ? monotonic_ns() + gap_ns : NEVER_NS;
     }
-    end_gap(&windows);
+    end_gap(&windows, monotonic_ns());
     return reason;
 }

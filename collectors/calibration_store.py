@@ -1,0 +1,89 @@
+"""Files of calibrations: the user's stored ones, and those named by `report --calibration`."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+import msgspec
+import platformdirs
+
+from loopprof.collectors.calibration import Calibration
+from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.profile import Profile
+
+_MAX_CHARACTERS = 1 << 20
+
+
+class Calibrations(msgspec.Struct, kw_only=True):
+    """What `calibrate --format json` prints. A stored file is the same, for one tracer."""
+
+    format: Literal[1]
+    calibrations: Annotated[list[Calibration], msgspec.Meta(min_length=1)]
+
+
+def stored_path(tracer: str) -> Path:
+    # Several hosts may share one home folder.
+    name = f"calibration-{quote(os.uname().nodename, safe='')}-{tracer}.json"
+    return platformdirs.user_state_path("loopprof") / name
+
+
+def read_calibrations(path: Path) -> list[Calibration]:
+    fix = "Make one with `loopprof calibrate --format json`."
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return msgspec.json.decode(file.read(_MAX_CHARACTERS), type=Calibrations).calibrations
+    except OSError as error:
+        raise LoopprofError(
+            f"cannot read the calibration {path}: {error.strerror}. {fix}"
+        ) from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise LoopprofError(f"{path} is damaged, or not a calibration ({error}). {fix}") from error
+
+
+def load_stored(tracer: str, warnings: list[str]) -> Calibration | None:
+    """A damaged one costs a warning, and never a recording."""
+    path = stored_path(tracer)
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a forbidden folder)
+        return None
+    try:
+        return read_calibrations(path)[0]
+    except LoopprofError:
+        warnings.append(f"{path} is damaged or unreadable. Run `loopprof calibrate` to replace it.")
+        return None
+
+
+def store(calibration: Calibration) -> Path:
+    path = stored_path(calibration.tracer)
+    content = msgspec.json.encode(Calibrations(format=1, calibrations=[calibration]))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_bytes(msgspec.json.format(content) + b"\n")
+            draft.replace(path)
+    except OSError as error:
+        raise LoopprofError(
+            f"cannot store the calibration in {path.parent}: {error.strerror}. Set XDG_STATE_HOME "
+            "to a folder that you can write."
+        ) from error
+    return path
+
+
+def embedding(calibration: Calibration | None, lines: Iterator[bytes]) -> Iterator[bytes]:
+    """A tracer's lines, with the calibration after the header."""
+    for number, line in enumerate(lines):
+        yield line
+        if calibration and number == 0:
+            yield msgspec.json.encode(calibration) + b"\n"
+
+
+def supply_calibration(profile: Profile, path: Path) -> None:
+    """Puts the file's calibrations in place of those that the recordings hold."""
+    calibrations = read_calibrations(path)
+    for source in profile.sources:
+        own = [each for each in calibrations if each.tracer == source.header.tracer]
+        fitting = [each for each in own if not each.misfit(source.header)]
+        source.calibration = (fitting or own or calibrations)[0]

@@ -1,0 +1,65 @@
+"""What a report says of how much the measuring changed the answer."""
+
+from collections.abc import Iterator
+
+from loopprof.collectors.calibration import CAUTIOUS_CALL_NS
+from loopprof.reports.document import Block, Paragraph
+from loopprof.reports.model import Report, Sampling
+from loopprof.reports.words import duration, percent, plural, ratio
+
+
+def _share(fraction: float) -> str:
+    return f"{100 * fraction:.2f}%" if fraction < 0.01 else f"{percent(fraction)}%"
+
+
+def _estimates(report: Report, sampling: Sampling) -> str:
+    words = (
+        f"These figures are estimates. To keep within a budget of {100 * sampling.budget:g}% of "
+        f"the target's CPU, the tracer watched {percent(report.observed_fraction)}% of the time, "
+        f"in {plural(sampling.windows, 'window')} of up to {duration(sampling.longest_window_ns)}. "
+        "Rare calls, and calls and stalls longer than a window, can be missed."
+    )
+    if sampling.cost_assumed:
+        words += (
+            f" With no calibration that applies, it assumed a cautious {duration(CAUTIOUS_CALL_NS)}"
+            " a call."
+        )
+    return words
+
+
+def estimate_notice(report: Report) -> Iterator[Block]:
+    if report.sampling:
+        yield Paragraph(_estimates(report, report.sampling))
+
+
+def _cost(report: Report) -> str:
+    cpu, correction = report.cpu, report.correction
+    assert correction
+    if not correction.applied:
+        words = f"Times are not corrected for the tracer's own cost, because {correction.reason}."
+        if correction.call_overhead_ns or cpu.syscall_ns is None:
+            return words
+        return f"{words} `loopprof calibrate` measures that cost."
+    words = "CPU times are corrected for the tracer's error; --raw shows them as read."
+    share, margin = ratio(cpu.tracer_ns, cpu.total_ns), ratio(cpu.tracer_margin_ns, cpu.total_ns)
+    if share is None or margin is None:
+        return words
+    return (
+        f"In all, tracing cost this server {_share(share)} ± {_share(margin)} of its CPU. {words}"
+    )
+
+
+def tracing_cost(report: Report) -> Iterator[Block]:
+    if not report.correction:
+        return
+    words = _cost(report)
+    if bystander_ns := report.correction.bystander_call_ns:
+        words += (
+            " While the tracer was attached, each call of every other process on the host paid "
+            f"{duration(bystander_ns.value)} ± {duration(bystander_ns.margin)}."
+        )
+    elif report.cpu.syscall_ns is not None:
+        words += (
+            " While attached, a tracer also slows each call of every other process on the host."
+        )
+    yield Paragraph(words)

@@ -1,0 +1,95 @@
+"""Scales the windows of a recording made under a budget up to the whole of it.
+
+Counts go by CPU, not by time. The kernel's charge is known for the gaps too, so a load that comes
+and goes is followed. And a saturated server makes fewer calls while it is traced, which shows as
+less CPU of its own in the windows.
+"""
+
+import math
+from dataclasses import replace
+
+from loopprof.collectors.calibration import Costs, Figure, assumed_overhead_ns
+from loopprof.collectors.profile import Source, Thread
+from loopprof.collectors.sampling import MOST_TRACER_SHARE, Moments, scaled_call
+
+
+def calls_of(thread: Thread) -> int:
+    return sum(call.calls for call in thread.calls.values())
+
+
+def _overhead_ns(source: Source, costs: Costs | None) -> Figure:
+    threads = source.threads.values()
+    calls, switches = sum(map(calls_of, threads)), sum(thread.switches for thread in threads)
+    return (costs.overhead_ns if costs else assumed_overhead_ns)(calls, switches)
+
+
+class Estimate:
+    """`source` is what the recording would hold if it had seen every call."""
+
+    def __init__(self, observed: Source, costs: Costs | None) -> None:
+        assert observed.sample
+        self._sample = sample = observed.sample
+        self._unseen = max(1 - observed.covered_ns / max(observed.duration_ns, 1), 0)
+        self._time_factor = observed.duration_ns / max(sample.weighted.covered_ns, 1)
+        self._work_factor = self._time_factor
+        # How far the factor itself may be off, as a share of it.
+        self._doubt = 0.0
+        if sample.cpu.total and sample.total_cpu_ns:
+            self._scale_by_cpu(observed, costs)
+        threads = {key: self._scaled(thread) for key, thread in sample.weighted.threads.items()}
+        if not sample.cpu.total and sample.total_cpu_ns:
+            threads[None, None, 0] = Thread(pid=None, tid=None, cpu_ns=sample.total_cpu_ns)
+        self.source = replace(observed, threads=threads, buckets=sample.weighted.buckets)
+
+        paid_ns = _overhead_ns(observed, costs).value
+        paid_ns *= 1 + sample.edges_ns / max(observed.covered_ns, 1)
+        # Of the overhead that tracing all these calls would have had, the share that was paid.
+        self.paid_share = paid_ns / (_overhead_ns(self.source, costs).value or 1)
+
+    def calls_margin(self, name: str) -> float | None:
+        return self._margin(self._sample.calls.get(name, Moments()))
+
+    def cpu_margin_ns(self, name: str) -> float | None:
+        return self._margin(self._sample.call_cpu.get(name, Moments()))
+
+    def _scale_by_cpu(self, observed: Source, costs: Costs | None) -> None:
+        windows_ns, total_ns = self._sample.cpu.total, self._sample.total_cpu_ns
+        overhead_ns = _overhead_ns(self._sample.weighted, costs)
+        tracer_share = min(overhead_ns.value / windows_ns, MOST_TRACER_SHARE)
+        paid_ns = tracer_share * sum(thread.cpu_ns for thread in observed.threads.values())
+        self._work_factor = (total_ns - paid_ns) / (windows_ns * (1 - tracer_share))
+
+        slowdown_doubt = overhead_ns.margin / windows_ns / (1 - tracer_share) * self._unseen
+        # Fair windows account for the whole charge: with the tracer's part if the server was
+        # saturated, and without if not. Any other charge is for work that they did not see.
+        most_ns = windows_ns * self._time_factor
+        unaccounted_ns = max(total_ns - most_ns, most_ns * (1 - tracer_share) - total_ns, 0)
+        self._doubt = math.hypot(slowdown_doubt, min(unaccounted_ns / total_ns, 1))
+
+    def _scaled(self, thread: Thread) -> Thread:
+        scaled = Thread(
+            pid=thread.pid,
+            tid=thread.tid,
+            name=thread.name,
+            cpu_ns=round(thread.cpu_ns * self._sample.total_cpu_ns / (self._sample.cpu.total or 1)),
+            switches=round(thread.switches * self._work_factor),
+        )
+        for name, call in thread.calls.items():
+            delta = scaled_call(call, self._work_factor)
+            blocked_ns = max(call.wall_ns - call.cpu_ns, 0)
+            delta.wall_ns = delta.cpu_ns + round(blocked_ns * self._time_factor)
+            scaled.calls[name].add(delta)
+        return scaled
+
+    def _margin(self, figure: Moments) -> float | None:
+        """That of a ratio estimator, from the scatter of the windows about the common ratio."""
+        from scipy.special import stdtrit
+
+        windows, cpu = self._sample.windows, self._sample.cpu
+        if windows < 2:
+            return None
+        ratio = figure.total / (cpu.total or 1)
+        scatter = max(figure.squares - 2 * ratio * figure.times_cpu + ratio**2 * cpu.squares, 0)
+        error = math.sqrt(scatter * windows / (windows - 1) * self._unseen)
+        sampling_margin = float(stdtrit(windows - 1, 0.975)) * error
+        return self._work_factor * math.hypot(sampling_margin, figure.total * self._doubt)

@@ -1,0 +1,138 @@
+"""Corrections of handwritten profiles, whose right answers are worked out here."""
+
+import csv
+import json
+
+import pytest
+
+import loopprof
+from loopprof.collectors.calibration_store import stored_path
+from support.calibrations import as_file, calibration, regime
+from support.cli import assert_refused, calls_in, report_of, run
+from support.profiles import FOOTER, header, interval, thread, write_profile
+
+
+def busy_thread(reads=10_000, **changes):
+    calls = {
+        "read": [reads, reads, 20_000_000, 20_000_000, 9_000, 0],
+        "epoll_wait": [1000, 1000, 900_000_000, 5_000_000, 9_000_000, 0],
+    }
+    return thread(cpu_ns=50_000_000, switches=1000, calls=calls) | changes
+
+
+def calibrated(path, *threads, **changes):
+    rows = interval(0, *threads or [busy_thread()])
+    return write_profile(path, header(), calibration(**changes), rows, FOOTER)
+
+
+def text_of(*paths, **options):
+    return " ".join(loopprof.render(loopprof.report(*paths, **options)).split())
+
+
+def test_bias_and_overhead_are_taken_out(profile):
+    report = report_of(calibrated(profile))
+    read, wait = calls_in(report)["read"], calls_in(report)["epoll_wait"]
+    assert (read["cpu_ns"], read["corrected_cpu_ns"]) == (20_000_000, 23_000_000)
+    assert wait["corrected_cpu_ns"] == 4_900_000
+    assert read["cpu_margin_ns"] == 10_000 * 100
+    assert report["cpu"] == {
+        "total_ns": 50_000_000,
+        "syscall_ns": 27_900_000,
+        "tracer_ns": 11_000 * 500 + 1000 * 200,
+        "tracer_margin_ns": 1_140_000,
+        "user_ns": 16_400_000,
+        "unexplained_ns": 0,
+    }
+    text = text_of(profile)
+    assert "tracing cost this server 11.4% ± 2.3% of its CPU" in text
+    assert "5.70 ms 20% [tracer]" in text
+    assert "every other process on the host paid 250 ns ± 50 ns" in text
+
+    rows = csv.DictReader(run("report", "--format=csv", profile).stdout.splitlines())
+    assert sum(int(row["corrected_cpu_ns"]) for row in rows) == 50_000_000
+
+
+def test_raw_shows_the_figures_as_read(profile):
+    report = report_of(calibrated(profile), "--raw")
+    assert calls_in(report)["read"]["corrected_cpu_ns"] is None
+    assert (report["cpu"]["syscall_ns"], report["cpu"]["tracer_ns"]) == (25_000_000, None)
+    assert "[tracer]" not in text_of(profile, raw=True)
+
+
+def test_groups_add_up_to_the_whole(profile):
+    report = loopprof.report(calibrated(profile, busy_thread(), busy_thread(tid=8)), by="thread")
+    assert [group.cpu.tracer_ns for group in report.groups] == [5_700_000] * 2
+    assert sum(group.cpu.syscall_ns for group in report.groups) == report.cpu.syscall_ns
+
+
+@pytest.mark.parametrize(
+    ("reads", "workers", "expected_ns"),
+    [(0, 1, 900), (9_000, 1, 700), (5_000_000, 1, 500), (0, 10, 900)],
+)
+def test_the_call_rate_picks_between_cold_and_hot(profile, reads, workers, expected_ns):
+    host = header()["host"] | {"cpus": 16}
+    threads = [busy_thread(reads, tid=tid) for tid in range(workers)]
+    stored = calibration(cold=regime(1_000, call_ns=900))
+    write_profile(profile, header(host=host), stored, interval(0, *threads), FOOTER)
+    assert loopprof.report(profile).correction.call_overhead_ns.value == pytest.approx(expected_ns)
+
+
+def test_no_time_goes_below_zero(profile):
+    absurd = regime(1, call_ns=10**6, receive_bias_ns=10**6)
+    report = loopprof.report(calibrated(profile, hot=absurd, cold=absurd))
+    cpu = report.cpu
+    assert min(row.corrected_cpu_ns for row in report.syscalls) == cpu.user_ns == 0
+    assert cpu.syscall_ns + cpu.tracer_ns - cpu.unexplained_ns == cpu.total_ns
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"host": header()["host"] | {"kernel": "5.15"}}, "stale: its kernel is 5.15"),
+        ({"probe_build": "0123"}, "stale: its probe build"),
+        ({"host": header()["host"] | {"name": "web2"}}, "foreign: its host is web2"),
+        ({"host": header()["host"] | {"cpu": "Z80"}}, "foreign: its CPU is Z80"),
+        ({"tracer": "bcc"}, "foreign: its tracer is bcc"),
+        ({"conclusive": False}, "too noisy"),
+        ({"hot": regime(100_000, call_ns=-5)}, "has no calibration"),
+        ({"hot": regime(0)}, "has no calibration"),
+    ],
+)
+def test_a_calibration_that_does_not_fit_is_not_applied(profile, changes, words):
+    report = loopprof.report(calibrated(profile, **changes))
+    assert (report.correction.applied, report.cpu.tracer_ns) == (False, None)
+    assert words in text_of(profile)
+
+
+def test_a_sum_is_corrected_only_if_all_of_it_can_be(profile, tmp_path):
+    other = write_profile(tmp_path / "other.loopprof")
+    assert "one of the recordings has no calibration" in text_of(calibrated(profile), other)
+    assert loopprof.report(profile, profile).cpu.tracer_ns == 2 * 5_700_000
+
+
+def test_a_calibration_can_be_supplied_later(profile, tmp_path):
+    write_profile(profile, header(), interval(0, busy_thread()), FOOTER)
+    file = tmp_path / "calibration.json"
+    file.write_text(as_file(calibration(tracer="bcc"), calibration()) + "\r\n", "utf-8-sig")
+    assert report_of(profile, "--calibration", file)["cpu"]["tracer_ns"] == 5_700_000
+
+    assert_refused(run("report", profile, "--calibration", profile), 1, "not a calibration")
+    assert_refused(run("report", profile, "--calibration", tmp_path / "no"), 1, "cannot read")
+
+
+def test_recordings_embed_the_stored_calibration(root, profile, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    path = stored_path("libbpf")
+    path.parent.mkdir()
+    path.write_bytes(b'{"format": 1, "calibrations": [{"\xff')
+    result = run("record", "-o", profile, "--", "true")
+    assert result.returncode == 0
+    assert f"{path} is damaged" in result.stderr
+
+    recorded = json.loads(profile.read_text().splitlines()[0])
+    path.write_text(
+        as_file(calibration(host=recorded["host"], probe_build=recorded["probe_build"]))
+    )
+    assert "[tracer]" in run("record", "-o", profile, "--", "true").stdout
+    path.unlink()
+    assert report_of(profile)["correction"]["applied"]
