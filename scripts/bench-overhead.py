@@ -24,6 +24,12 @@ ROOT = Path(__file__).resolve().parent.parent
 KINDS = {"w": "epoll_wait(0)", "r": "recv", "s": "write, sleep in read"}
 WINDOWS = 25
 REFERENCE = "syscount -L"
+RATIOS = [
+    *(("loopprof", peer) for peer in (REFERENCE, "the floor", "empty programs")),
+    ("loopprof --tracer bcc", "bpftrace, a line a call"),
+    ("loopprof --tracer bpftrace", "bpftrace, a line a call"),
+    ("loopprof --tracer dtrace", "dtrace, a line a call"),
+]
 # The peers need tracefs, which is mounted only for them.
 WITH_TRACEFS = [
     *("unshare", "--mount", "sh", "-c"),
@@ -129,10 +135,10 @@ def print_table(untraced_ns: dict[str, list[float]], added_ns: dict[str, dict[st
     print(f"| (the call, untraced) | {' | '.join(untraced)} |")
     for name, added in added_ns.items():
         print(f"| {name} | {' | '.join(f'{ns:,.0f}' for ns in added.values())} |")
-    for name in REFERENCE, "the floor", "empty programs":
-        if {name, "loopprof"} <= added_ns.keys():
-            ratios = (f"{ns / added_ns[name][key]:.2f}" for key, ns in added_ns["loopprof"].items())
-            print(f"| loopprof / {name} | {' | '.join(ratios)} |")
+    for ours, theirs in RATIOS:
+        if {ours, theirs} <= added_ns.keys():
+            ratios = (f"{ns / added_ns[theirs][key]:.2f}" for key, ns in added_ns[ours].items())
+            print(f"| {ours} / {theirs} | {' | '.join(ratios)} |")
 
 
 def measure(folder: Path, rounds: int, only: list[str]) -> None:
