@@ -61,6 +61,13 @@ def test_demo_runs_only_the_probe_through_sudo(installed):
     assert calls_in(report_of(home / "demo.loopprof"))["sendto"]["calls"] > 100
 
 
+def test_a_script_tracer_runs_and_stops_through_sudo(installed):
+    arguments = ["record", "--tracer", "bpftrace", "-o", "true.loopprof", "--", "true"]
+    result, home = run_as_nobody(installed, "nobody ALL=(root) NOPASSWD: ALL", *arguments)
+    assert result.returncode == 0, result.stderr
+    assert calls_in(report_of(home / "true.loopprof"))["execve"]["calls"] == 1
+
+
 def test_a_user_whom_sudo_refuses_is_told_so(installed):
     result, home = run_as_nobody(installed, "", "record", "--tracer", "libbpf", "--", "true")
     assert_refused(result, 1, "needs privilege", "as root")

@@ -52,12 +52,12 @@ def test_counts_equal_straces(root, name, tmp_path, profile):
     assert {call: ours[call]["calls"] for call in compared} == {c: theirs[c] for c in compared}
 
 
-def test_every_call_of_a_command_equals_straces(root, tmp_path, profile):
+def test_every_call_of_a_command_equals_straces(tracer, tmp_path, profile):
     command = ["ls", "-lR", "/usr/include/linux"]
     summary = tmp_path / "strace.txt"
     strace = ["strace", "-c", "-U", "name,calls", "-o", summary, *command]
     subprocess.run(strace, stdout=subprocess.PIPE, check=True)
-    with recording(profile, "--", *command) as recorder:
+    with recording(profile, "--tracer", tracer, "--", *command) as recorder:
         finish(recorder)
     ours = Counter({name: row["calls"] for name, row in calls_in(report_of(profile)).items()})
     theirs = strace_counts(summary.read_text())
