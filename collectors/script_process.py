@@ -57,16 +57,17 @@ class ScriptProcess(ProbeProcess):
         return whole_lines.decode(errors="replace")
 
     def _explain(self, status: int) -> str:
-        number = -status if status < 0 else status - _SIGNAL_STATUS
-        if number in signal.valid_signals():
-            return (
-                f"{self._name} was ended by a signal ({signal.strsignal(number)}). If nobody sent "
-                f"it, the tracer crashed or ran out of memory. {_OTHER_TRACERS}"
-            )
         self._messages.seek(0)
         messages = self._messages.read().decode(errors="replace")
         lines = [*self.preamble, *messages.splitlines()]
         lines = [line for line in lines if line.strip() and _HARMLESS not in line]
+        number = -status if status < 0 else status - _SIGNAL_STATUS
+        if number in signal.valid_signals():
+            last_words = f", after printing {lines[-1].strip()[:200]!r}" if lines else ""
+            return (
+                f"{self._name} was ended by a signal ({signal.strsignal(number)}){last_words}. If "
+                f"nobody sent it, the tracer crashed or ran out of memory. {_OTHER_TRACERS}"
+            )
         if self._through_sudo and lines and "sudo" in lines[-1]:
             return super()._explain(status)
         for pattern, fix in self._fixes:

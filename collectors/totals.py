@@ -29,6 +29,7 @@ _FIGURE_LINES = {
     for figure, keys in _KEYS_OF_FIGURE.items()
 }
 _MAP_NAME = re.compile(r"@(\w*)")
+_SCALAR = re.compile(f": ({_COUNT})")
 _INSIDE = re.compile(rf"\[({_ROW})\]: \(({_CALL}), ({_COUNT})\)")
 _THREAD_NAME = re.compile(rf"\[({_ROW})\]: ?(.*)")
 _MARKER = re.compile(rf"loopprof (totals|final|heartbeat|new-process) ({_COUNT})(?: ({_ROW}))?")
@@ -152,9 +153,8 @@ class TotalsParser:
         return None
 
     def _map_entry(self, name: str, rest: str, line: str) -> Totals | None:
-        totals = self._totals
-        if totals is None:
-            return None
+        # bpftrace's last totals have no marker before them, and @end_ns among them.
+        totals = self._totals = self._totals or Totals(at_ns=0, final=False)
         if pattern := _FIGURE_LINES.get(name):
             *key, value = self._fields(pattern, rest, line)
             totals.figures[name][tuple(key)] = signed(value)
@@ -165,9 +165,11 @@ class TotalsParser:
             row, text = self._fields(_THREAD_NAME, rest, line)
             self._just_named = signed(row)
             totals.names[self._just_named] = text
+        elif name == "end_ns":
+            totals.at_ns, totals.final = int(self._fields(_SCALAR, rest, line)[0]), True
         elif name == "written_totals":
             self._totals = None
-            return totals
+            return totals if totals.at_ns else None
         return None
 
     def _fields(self, pattern: re.Pattern[str], text: str, line: str) -> tuple[str, ...]:

@@ -26,9 +26,6 @@ threading.Thread(target=os.execvp, args=("sync", ["sync", "--data", "/proc/self/
 """
 
 
-pytestmark = with_script_tracers
-
-
 def charged_ns(pid):
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
 
@@ -66,6 +63,7 @@ def check_names(new_calls, compat_calls):
     assert "writev" not in compat_calls
 
 
+@with_script_tracers
 def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     duty = start_target("duty_cycle")
     odd = {kind: start_target("oddities", kind) for kind in ("sleep", "seccomp", "new", "compat")}
@@ -102,6 +100,14 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     assert report["unfinished_calls"] == []
 
 
+@pytest.mark.parametrize("tracer", ["bpftrace"], indirect=True)
+def test_threads_that_die_while_maps_are_printed(tracer, start_target, profile):
+    start_target("crowd", "processes", 3001).record_to_exit(profile, "--tracer", tracer, "-i", 0.01)
+    report = report_of(profile)
+    assert (calls_in(report)["epoll_pwait"]["calls"], report["lost"]) == (3001 * 7, {})
+
+
+@with_script_tracers
 def test_report_reads_a_script_run_by_hand(tracer, start_target, tmp_path):
     target = start_target("family")
     probes = REPOSITORY / "probes"

@@ -105,6 +105,14 @@ def test_a_thread_name_cannot_forge_a_figure(report_of):
     assert (group.pid, group.name) == (7, "a\n@pid[7]: 666")
 
 
+def test_bpftrace_may_break_off_a_printing_to_print_its_last(report_of):
+    text = output(returned(0, 3, 90), final=False) + "loopprof totals 2000000000\n@calls[7, 0]: 4\n"
+    last = [*returned(0, 5, 150), "@end_ns: 2500000000", "@written_totals: 3"]
+    report = report_of(text + "\n".join(last))
+    assert (report.complete, report.duration_ns) == (True, 2_500_000_000)
+    assert report.syscalls[0].calls == 5
+
+
 def test_output_cut_short_keeps_its_whole_printings(report_of):
     text = output(returned(0, 3, 90), returned(0, 500, 5000))
     report = report_of(text[: text.rindex("00\n@timed")])
