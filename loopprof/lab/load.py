@@ -1,7 +1,7 @@
 """Runs the load client. docs/server.md defines each figure of its result."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import msgspec
 from loopprof.collectors.bundled import bundled_file
 from loopprof.lab.program import Program, flags_of, running_program
 
-_SATURATED_UTILIZATION = 0.9
+SATURATED_UTILIZATION = 0.9
 
 
 class LoadOptions(msgspec.Struct, frozen=True, kw_only=True):
@@ -21,6 +21,7 @@ class LoadOptions(msgspec.Struct, frozen=True, kw_only=True):
     connections: int | None = None
     requests_per_connection: int | None = None
     idle: int | None = None
+    idle_only: bool = False
     requests: int | None = None
     duration_s: float | None = None
     warmup_s: float | None = None
@@ -53,10 +54,14 @@ class LoadResult(msgspec.Struct, frozen=True):
     start_lag_p99_ns: int | None
 
     @property
+    def client_ran_out(self) -> bool:
+        """Whether requests failed for lack of the client's own descriptors or ports."""
+        return bool(self.errors.keys() & {"no_descriptor", "no_port"})
+
+    @property
     def client_was_bottleneck(self) -> bool:
         """Whether the client ran out of CPU, descriptors or ports."""
-        ran_out = self.errors.keys() & {"no_descriptor", "no_port"}
-        return self.cpu_utilization >= _SATURATED_UTILIZATION or bool(ran_out)
+        return self.cpu_utilization >= SATURATED_UTILIZATION or self.client_ran_out
 
 
 class Load:
@@ -79,11 +84,15 @@ class Load:
 
 @contextmanager
 def running_load(
-    url: str, options: LoadOptions | None = None, *, executable: Path | None = None
+    url: str,
+    options: LoadOptions | None = None,
+    *,
+    executable: Path | None = None,
+    prefix: Sequence[str] = (),
 ) -> Iterator[Load]:
     """Runs the client in the background, until it ends or the block does."""
     client = executable or bundled_file("bin/loopprof-load")
-    command = [str(client), f"--url={url}", *flags_of(options or LoadOptions())]
+    command = [*prefix, str(client), f"--url={url}", *flags_of(options or LoadOptions())]
     with running_program(command) as program:
         yield Load(program)
 

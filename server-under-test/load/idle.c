@@ -5,11 +5,13 @@
 
 #include "common/clock.h"
 #include "common/process.h"
+#include "load/options.h"
 #include "load/sockets.h"
 
 /* A burst larger than the server's backlog is dropped, and TCP retries only after a second. */
 #define MAX_CONNECTING 32
 #define CONNECT_PATIENCE_NS (250 * NS_PER_MS)
+#define LEAST_PATIENCE_NS (10 * NS_PER_MS)
 
 struct attempt {
     struct watched *socket;
@@ -20,7 +22,15 @@ static struct watched *sockets;
 static struct watched **closed; /* a stack */
 static long wanted_count, closed_count, open_count, closed_by_server;
 static struct attempt attempts[MAX_CONNECTING];
-static uint64_t next_burst_ns;
+static uint64_t next_burst_ns, patience_ns = CONNECT_PATIENCE_NS;
+
+/* A client that only holds connections need not spare the server, so it retries drops sooner. */
+static void learn_round_trip(uint64_t round_trip_ns)
+{
+    uint64_t enough_ns = LEAST_PATIENCE_NS + 8 * round_trip_ns;
+    if (options.idle_only && enough_ns < patience_ns)
+        patience_ns = enough_ns;
+}
 
 static void put_back(struct watched *socket)
 {
@@ -31,9 +41,12 @@ static void put_back(struct watched *socket)
 static void on_ready(struct watched *socket)
 {
     if (socket->direction == WATCHING_WRITES) {
-        for (int i = 0; i < MAX_CONNECTING; i++)
-            if (attempts[i].socket == socket)
+        for (int i = 0; i < MAX_CONNECTING; i++) {
+            if (attempts[i].socket == socket) {
                 attempts[i].socket = NULL;
+                learn_round_trip(now_ns() - attempts[i].started_ns);
+            }
+        }
         if (socket_finish_connecting(socket) == 0)
             open_count++;
         else
@@ -76,7 +89,7 @@ void idle_replenish(uint64_t time_ns)
         return;
     next_burst_ns = time_ns + NS_PER_MS;
     for (struct attempt *attempt = attempts; attempt < attempts + MAX_CONNECTING; attempt++) {
-        if (attempt->socket && time_ns - attempt->started_ns > CONNECT_PATIENCE_NS) {
+        if (attempt->socket && time_ns - attempt->started_ns > patience_ns) {
             put_back(attempt->socket);
             attempt->socket = NULL;
         }

@@ -90,6 +90,16 @@ static void run(long capacity)
     run_until(UINT64_MAX, false);
 }
 
+/* Keeps the idle connections open, while another client sends the load. */
+static void hold(void)
+{
+    uint64_t end_ns = now_ns() + options.duration_ns;
+    while (!is_interrupted && now_ns() < end_ns) {
+        idle_replenish(now_ns());
+        poller_dispatch(idle_open_count() < options.idle ? NS_PER_MS : NS_PER_S);
+    }
+}
+
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
@@ -105,7 +115,9 @@ int main(int argc, char **argv)
     poller_init();
     open_connections();
     fprintf(stderr, "loading %s\n", options.authority);
-    if (!is_interrupted)
+    if (options.idle_only)
+        hold();
+    else if (!is_interrupted)
         run(capacity);
     results_print_json(stdout);
     return 0;

@@ -47,6 +47,7 @@ void options_parse(int argc, char **argv)
         {"warmup", .number = &warmup_s, .min = 0, .max = MAX_DURATION_S},
         {"timeout", .number = &timeout_s, .min = 0.001, .max = 3600},
         {"cpu", .whole = &options.cpu, .min = 0, .max = 1023},
+        {"idle-only", .present = &options.idle_only},
         {"exit-with-stdin", .present = &options.exit_with_stdin},
     };
     flags_parse(argc, argv, flags, COUNT_OF(flags));

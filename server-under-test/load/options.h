@@ -18,6 +18,7 @@ struct options {
     long requests;
     uint64_t duration_ns, warmup_ns, timeout_ns;
     long cpu; /* -1: not pinned */
+    bool idle_only;
     bool exit_with_stdin;
 };
 

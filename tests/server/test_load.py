@@ -54,6 +54,12 @@ def test_workloads(server, workload, size, connections):
     assert result.connections == stats.accepted == connections
 
 
+def test_idle_only_holds_connections_and_sends_nothing(server):
+    with running_load(server.url, LoadOptions(idle=53, idle_only=True)):
+        eventually(lambda: (stats := server.stats()).accepted - stats.closed == 53)
+        assert server.stats().replies == 0
+
+
 def test_specweb_asks_for_the_generated_files(serve, tmp_path):
     write_file_set(tmp_path)
     sizes = {path.name: path.stat().st_size for path in (tmp_path / "dir9").iterdir()}
