@@ -1,0 +1,76 @@
+"""A comparison as data. `diff --format json` is exactly this; docs/diff.md explains each key."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+DIFF_FORMAT = 1
+
+Scope = Literal["overall", "role", "call"]
+FindingStatus = Literal["came", "went", "stayed", "sometimes"]
+
+
+class Tests(Struct, kw_only=True):
+    """A p-value is None where its test is undefined, as for runs that are all the same."""
+
+    shapiro_before_p: float | None
+    shapiro_after_p: float | None
+    f_test_p: float | None
+    t_test: Literal["student", "welch"]
+    t_test_p: float
+    mann_whitney_p: float
+    corrected_t_test_p: float
+    corrected_mann_whitney_p: float
+    # Of the mean after less the mean before.
+    interval: tuple[float, float]
+    confidence: float
+    significant: bool
+
+
+class SideSummary(Struct, kw_only=True):
+    path: str
+    runs: int
+    hosts: list[str]
+    tracers: list[str]
+
+
+class Means(Struct):
+    before: float | None
+    after: float | None
+
+
+class Row(Struct, kw_only=True):
+    """One quantity. `compared` is `per_unit` if there is a unit, or else `per_second`.
+
+    A quantity such as latency has neither, and only `compared`.
+    """
+
+    scope: Scope
+    name: str
+    quantity: str
+    per_second: Means | None
+    per_unit: Means | None
+    compared: Means
+    change: float | None
+    tests: Tests | None
+
+
+class FindingChange(Struct, kw_only=True):
+    id: str
+    severity: str
+    summary: str
+    runs_before: int
+    runs_after: int
+    status: FindingStatus
+
+
+class Diff(Struct, kw_only=True):
+    format: int
+    before: SideSummary
+    after: SideSummary
+    per: str | None
+    threshold: float
+    warnings: list[str]
+    rows: list[Row]
+    findings: list[FindingChange]
+    regressions: list[str]
