@@ -5,7 +5,7 @@ import sys
 import typer
 
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.commands import demo, doctor, record, report
+from loopprof.commands import demo, diff, doctor, experiment, record, report
 from loopprof.commands.load import load
 from loopprof.commands.server import server
 from loopprof.reports.words import printable
@@ -14,10 +14,12 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 # Whatever follows the command's first word is the command's, even without `--`.
 app.command(context_settings={"allow_interspersed_args": False})(record.record)
 app.command()(report.report)
+app.command()(diff.diff)
 app.command()(demo.demo)
 app.command()(doctor.doctor)
 app.command()(server)
 app.command()(load)
+app.command()(experiment.experiment)
 
 
 @app.callback()

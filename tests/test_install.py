@@ -68,6 +68,12 @@ def test_a_script_tracer_runs_and_stops_through_sudo(installed):
     assert calls_in(report_of(home / "true.loopprof"))["execve"]["calls"] == 1
 
 
+def test_the_recipes_are_in_the_wheel(installed):
+    recipes = installed.glob("venv/lib/*/site-packages/loopprof/lab/recipes/*.toml")
+    expected = (REPOSITORY / "loopprof/lab/recipes").iterdir()
+    assert {path.name for path in recipes} == {path.name for path in expected} != set()
+
+
 def test_a_user_whom_sudo_refuses_is_told_so(installed):
     result, home = run_as_nobody(installed, "", "record", "--tracer", "libbpf", "--", "true")
     assert_refused(result, 1, "needs privilege", "as root")

@@ -1,0 +1,83 @@
+"""loopprof diff"""
+
+import math
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.output import OutputFile
+from loopprof.commands.recording import say
+
+REGRESSION_STATUS = 3
+
+
+def _check_output(output: Path, sides: tuple[Path, Path]) -> None:
+    for side in sides if output.exists() else ():
+        inputs = [*side.glob("*.loopprof"), *side.glob("*.run.json")] if side.is_dir() else [side]
+        if any(file.exists() and file.samefile(output) for file in inputs):
+            raise UsageError(f"-o {output} would overwrite a run. Give another path.")
+
+
+def diff(
+    before: Annotated[
+        Path,
+        typer.Argument(
+            metavar="BEFORE", readable=False, help="A profile, or a folder of repeated runs."
+        ),
+    ],
+    after: Annotated[Path, typer.Argument(metavar="AFTER", readable=False, help="Likewise.")],
+    per: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CALL[,CALL...]",
+            help="The call that counts as a unit of work.",
+            show_default="an experiment's replies",
+        ),
+    ] = None,
+    format: Annotated[
+        Literal["text", "json", "csv", "markdown"], typer.Option(help="The form of the result.")
+    ] = "text",
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="OUT", readable=False, help="Where to write it."),
+    ] = Path("-"),
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit with status 3 if AFTER is worse.")
+    ] = False,
+    threshold: Annotated[
+        float, typer.Option(metavar="PERCENT", help="How much worse counts as a regression.")
+    ] = 5,
+) -> None:
+    """Compare two profiles, or two sets of runs: did the change help?
+
+    Example: loopprof diff old.loopprof new.loopprof --per accept4
+    """
+    if not 0 <= threshold < math.inf:
+        raise UsageError(f"--threshold takes a percentage, 0 or more, not {threshold:g}.")
+    if before == after == Path("-"):
+        raise UsageError("only one side can be standard input. Give the other as a file.")
+    _check_output(output, (before, after))
+
+    from loopprof.lab.experiment.sides import read_side
+
+    with OutputFile(output) as destination:
+        sides = read_side(before), read_side(after)
+
+        from loopprof.reports.diff import compare, is_judged
+        from loopprof.reports.diff_layout import RENDERERS, regression_words
+
+        result = compare(*sides, per and ",".join(per.replace(",", " ").split()), threshold / 100)
+        if fail_on_regression and not any(map(is_judged, result.rows)):
+            raise LoopprofError(
+                "cannot judge a regression: a side has no total CPU time. Record both with "
+                "--tracer libbpf, or compare the runs of an experiment."
+            )
+        # Text and Markdown carry their warnings, where whoever reads the figures will see them.
+        for warning in result.warnings if format in ("json", "csv") else ():
+            say(f"loopprof: warning: {warning}")
+        destination.write(RENDERERS[format](result).encode())
+    if fail_on_regression and result.regressions:
+        say(f"loopprof: regression: {regression_words(result)}.")
+        raise typer.Exit(REGRESSION_STATUS)

@@ -1,0 +1,1 @@
+"""Experiments: a recipe becomes a plan, the plan becomes runs, and the runs become a report."""

@@ -1,0 +1,66 @@
+"""Chooses the figures of a stage, and what goes into each."""
+
+from collections.abc import Iterator
+
+from loopprof.lab.experiment.config import NUMERIC_AXES
+from loopprof.lab.experiment.metrics import METRICS
+from loopprof.lab.experiment.outcome import StageOutcome
+from loopprof.reports.charts import Lines, Point, density_chart, line_chart
+
+_X_LABELS = {"rate": "offered requests/s", "idle": "idle connections"}
+# More side by side would be too small to read.
+_MAX_PANELS = 4
+
+
+def _x_axis(outcome: StageOutcome) -> str | None:
+    plan = outcome.plan
+    numeric = [axis for axis in NUMERIC_AXES if axis in plan.varying]
+    return plan.stage.design.x or next((a for a in numeric if a != plan.stage.design.lines), None)
+
+
+def _line_charts(outcome: StageOutcome, x: str) -> Iterator[bytes]:
+    design = outcome.plan.stage.design
+    others = [axis for axis in outcome.plan.varying if axis != x]
+    line_axes = [design.lines] if design.lines else others[:1]
+    if line_axes == ["server"] and "mechanism" in others:
+        line_axes.append("mechanism")
+    panel_axes = [axis for axis in others if axis not in line_axes]
+    cells = [cell for cell in outcome.cells if getattr(cell.config, x) is not None]
+    # An accept limit may be "inf", which has no place on a scale.
+    x_names = list(dict.fromkeys(c.config.shown(x) for c in cells)) if x == "accept_limit" else None
+
+    panels = list(dict.fromkeys(cell.config.label(panel_axes) for cell in cells))
+    for first in range(0, len(panels), _MAX_PANELS):
+        rows: dict[str, dict[str, Lines]] = {}
+        for metric in (METRICS[name] for name in design.plot):
+            row = rows[metric.label] = {panel: {} for panel in panels[first : first + _MAX_PANELS]}
+            for cell in cells:
+                config = cell.config
+                position = x_names.index(config.shown(x)) if x_names else getattr(config, x)
+                point = Point(position, metric.scaled(cell.good_runs), cell.client_limited_runs > 0)
+                if (lines := row.get(config.label(panel_axes))) is not None:
+                    lines.setdefault(config.label(line_axes), []).append(point)
+        x_label = _X_LABELS.get(x, x.replace("_", " "))
+        yield line_chart(outcome.plan.stage.title, x_label, rows, x_names)
+
+
+def figures_of(outcome: StageOutcome) -> dict[str, bytes]:
+    """PNG images, by file name."""
+    stage = outcome.plan.stage
+    figures: dict[str, bytes] = {}
+    if not stage.design.plot or not any(cell.good_runs for cell in outcome.cells):
+        return figures
+    if x := _x_axis(outcome):
+        for number, image in enumerate(_line_charts(outcome, x), 1):
+            figures[f"{stage.name}{f'.{number}' if number > 1 else ''}.png"] = image
+    metric = METRICS[stage.design.plot[0]]
+    for axis in outcome.plan.compared:
+        panels = {
+            label: {cell.config.label([axis]): metric.scaled(cell.good_runs) for cell in cells}
+            for label, cells in outcome.groups_along(axis).items()
+        }
+        if panels:
+            figures[f"{stage.name}.by-{axis}.png"] = density_chart(
+                stage.title, metric.label, panels
+            )
+    return figures

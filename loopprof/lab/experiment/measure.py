@@ -1,0 +1,204 @@
+"""Carries out one run: a new server, its idle connections, the tracer and the load."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from loopprof.collectors.errors import LoopprofError
+from loopprof.lab.experiment import network, pinning
+from loopprof.lab.experiment.clients import tool_ready
+from loopprof.lab.experiment.config import OWN_CLIENT, Config
+from loopprof.lab.experiment.guarded import guarded
+from loopprof.lab.experiment.machine import Machine
+from loopprof.lab.experiment.results import RUN_FORMAT, ClientResult, Run, ServerResult
+from loopprof.lab.experiment.servers import Subject, serving
+from loopprof.lab.experiment.tracing import Edges, tracing
+from loopprof.lab.load import Load, LoadOptions, LoadResult, running_load
+from loopprof.lab.server_stats import ServerStats
+
+_LONGEST_LOAD_S = 86_400
+_IDLE_PATIENCE_S = 20
+_RIVAL = ["/bin/sh", "-c", "while :; do :; done"]
+_ON_SCHEDULE_NS = 10_000_000
+
+
+@dataclass(frozen=True)
+class _Sample:
+    time_ns: int
+    cpu_ns: int | None
+    stats: ServerStats | None
+    drops: int | None
+
+
+def _sample(server: Subject) -> _Sample:
+    cpu_ns, stats = server.sample()
+    time_ns = stats.monotonic_ns if stats else time.monotonic_ns()
+    return _Sample(time_ns, cpu_ns, stats, network.listen_drops())
+
+
+def _growth(first: int | None, last: int | None) -> int | None:
+    return None if first is None or last is None else last - first
+
+
+def _between(first: _Sample, last: _Sample, client_replies: int) -> ServerResult:
+    result = ServerResult(
+        duration_ns=last.time_ns - first.time_ns,
+        replies=client_replies,
+        cpu_ns=_growth(first.cpu_ns, last.cpu_ns),
+        drops=_growth(first.drops, last.drops),
+    )
+    if not (first.stats and last.stats):
+        return result
+    stats = last.stats.since(first.stats)
+    return replace(
+        result,
+        replies=stats.replies,
+        waits=stats.waits,
+        events=stats.events,
+        accepted=stats.accepted,
+        accept_phases=stats.accept_phases,
+        signal_overflows=stats.signal_overflows,
+    )
+
+
+def _own_client(config: Config, port: int, options: LoadOptions) -> AbstractContextManager[Load]:
+    url = f"http://{network.authority(config.bind, port)}{config.path or ''}"
+    program = Path(config.load_program) if config.load_program else None
+    return running_load(url, options, executable=program, prefix=config.client_prefix)
+
+
+def _load_options(config: Config) -> LoadOptions:
+    return LoadOptions(
+        workload=config.workload,
+        rate=config.rate,
+        connections=config.connections,
+        requests_per_connection=config.requests_per_connection,
+        requests=config.requests,
+        duration_s=None if config.requests else config.duration_s,
+        timeout_s=config.timeout_s,
+    )
+
+
+def _held_back(load: LoadResult) -> bool:
+    """A client that is busy, but sends each request on time, limits nothing."""
+    on_schedule = load.start_lag_p99_ns is not None and load.start_lag_p99_ns < _ON_SCHEDULE_NS
+    return load.client_ran_out or (load.client_was_bottleneck and not on_schedule)
+
+
+def _client_result(load: LoadResult) -> ClientResult:
+    if not load.replies and "status" in load.errors:
+        raise LoopprofError("the server answered only with errors. Set path to one that it serves.")
+    return ClientResult(
+        replies=load.replies,
+        errors=sum(load.errors.values()),
+        reply_rate=load.reply_rate,
+        latency_mean_ns=load.latency.mean_ns if load.latency else None,
+        latency_p50_ns=load.latency.p50_ns if load.latency else None,
+        latency_p99_ns=load.latency.p99_ns if load.latency else None,
+        cpu_utilization=load.cpu_utilization,
+        was_bottleneck=_held_back(load),
+    )
+
+
+def _hold_idle(stack: ExitStack, config: Config, port: int, server: Subject) -> None:
+    options = LoadOptions(
+        idle=config.idle, idle_only=True, duration_s=_LONGEST_LOAD_S, timeout_s=_IDLE_PATIENCE_S
+    )
+    stack.enter_context(_own_client(config, port, options))
+    # Connections that are still in the accept queue burden no loop yet.
+    deadline_s = time.monotonic() + _IDLE_PATIENCE_S
+    while (stats := server.sample()[1]) and (held := stats.accepted - stats.closed) < config.idle:
+        if time.monotonic() > deadline_s:
+            raise LoopprofError(f"the server took only {held:,} idle connections. Lower idle.")
+        time.sleep(0.01)
+
+
+def _measure_steady(
+    config: Config, port: int, server: Subject, edges: Edges
+) -> tuple[ClientResult, ServerResult]:
+    """Our client runs on from its warm-up, and the server is watched within its measured time."""
+    options = replace(_load_options(config), warmup_s=config.warmup_s)
+    with _own_client(config, port, options) as load:
+        end_s = time.monotonic() + config.warmup_s + config.duration_s
+        time.sleep(config.warmup_s)
+        edges.begin()
+        first = _sample(server)
+        edges.end_by(end_s)
+        last = _sample(server)
+        client = _client_result(load.wait())
+    estimated_replies = round(client.reply_rate * (last.time_ns - first.time_ns) / 1e9)
+    return client, _between(first, last, estimated_replies)
+
+
+def _measure_whole(
+    config: Config, send: Callable[[Config], ClientResult], server: Subject, edges: Edges
+) -> tuple[ClientResult, ServerResult]:
+    """The warm-up is a run of its own, and the server is watched for the whole of the next."""
+    if config.warmup_s and config.requests:
+        send(config)
+    elif config.warmup_s:
+        send(replace(config, duration_s=config.warmup_s))
+    edges.begin()
+    first = _sample(server)
+    client = send(config)
+    last = _sample(server)
+    edges.end_now()
+    return client, _between(first, last, client.replies)
+
+
+def _measure(config: Config, profile: Path) -> tuple[ClientResult, ServerResult]:
+    server_cpus, other_cpus = pinning.split_cpus(config.server_cpus)
+    with ExitStack() as stack:
+        port = stack.enter_context(network.clean_network(config))
+        with pinning.on_cpus(server_cpus):
+            server = stack.enter_context(serving(config, port))
+        stack.enter_context(pinning.on_cpus(other_cpus))
+        if not config.command and sys.platform == "linux":
+            # Only its main thread, which reports: behind busy workers, it would sample late.
+            os.sched_setaffinity(server.pid, other_cpus)
+        if config.idle:
+            _hold_idle(stack, config, port, server)
+        # Only now, so that they do not slow the set-up.
+        for cpu in server_cpus * config.rivals:
+            with pinning.on_cpus([cpu]):
+                stack.enter_context(guarded(_RIVAL))
+
+        def send(each: Config) -> ClientResult:
+            with _own_client(each, port, _load_options(each)) as load:
+                return _client_result(load.wait())
+
+        tool = (
+            None if config.client == OWN_CLIENT else stack.enter_context(tool_ready(config, port))
+        )
+        edges = stack.enter_context(tracing(config, server.pid, profile))
+        if tool or config.requests:
+            client, served = _measure_whole(config, tool or send, server, edges)
+        else:
+            client, served = _measure_steady(config, port, server, edges)
+        if not client.replies and (tool or not served.replies):
+            raise LoopprofError("no request got a reply. Check path, timeout_s and the server.")
+        return client, served
+
+
+def carry_out(config: Config, machine: Machine, profile: Path) -> Run:
+    """A failure is part of the result. If the run is traced, `profile` gets its profile."""
+    run = Run(
+        format=RUN_FORMAT,
+        started_at=datetime.now(UTC),
+        machine=machine,
+        config=config,
+        private_network=network.is_private(config),
+    )
+    try:
+        client, server = _measure(config, profile)
+    except (LoopprofError, OSError, subprocess.SubprocessError) as error:
+        return replace(run, error=str(error))
+    return replace(run, client=client, server=server)

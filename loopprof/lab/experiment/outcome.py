@@ -1,0 +1,58 @@
+"""The saved runs of a stage, read back for the report."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopprof.collectors.reader import read_profile
+from loopprof.lab.experiment.config import Config
+from loopprof.lab.experiment.plan import StagePlan
+from loopprof.lab.experiment.results import Run
+from loopprof.lab.experiment.store import Store, profile_beside
+from loopprof.reports.build import build_report
+from loopprof.reports.model import Report
+
+
+@dataclass(frozen=True)
+class CellOutcome:
+    config: Config
+    folder: Path
+    # Both by repetition.
+    runs: dict[int, Run]
+    reports: dict[int, Report]
+
+    @property
+    def good_runs(self) -> list[Run]:
+        return [run for run in self.runs.values() if not run.error]
+
+    @property
+    def client_limited_runs(self) -> int:
+        return sum(run.client.was_bottleneck for run in self.runs.values() if run.client)
+
+
+@dataclass(frozen=True)
+class StageOutcome:
+    plan: StagePlan
+    cells: list[CellOutcome]
+
+    def groups_along(self, axis: str) -> dict[str, list[CellOutcome]]:
+        """The cells that differ in nothing but the axis, by what they have in common."""
+        others = [other for other in self.plan.varying if other != axis]
+        groups = defaultdict(list)
+        for cell in self.cells:
+            if cell.good_runs:
+                groups[cell.config.label(others)].append(cell)
+        return {label: cells for label, cells in groups.items() if len(cells) > 1}
+
+
+def outcome_of(plan: StagePlan, store: Store) -> StageOutcome:
+    cells = []
+    for cell in plan.cells:
+        runs = store.runs(cell)
+        reports = {
+            number: build_report(read_profile([profile_beside(store.path(cell, number))]))
+            for number, run in runs.items()
+            if cell.config.traced and not run.error
+        }
+        cells.append(CellOutcome(cell.config, cell.folder, runs, reports))
+    return StageOutcome(plan, cells)

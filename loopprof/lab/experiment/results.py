@@ -1,0 +1,51 @@
+"""What one run measured, as its file holds it. Rates and ratios are derived in metrics.py."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from loopprof.lab.experiment.config import Config
+from loopprof.lab.experiment.machine import Machine
+
+RUN_FORMAT = 1
+
+
+class ClientResult(Struct, frozen=True, kw_only=True):
+    """What the client saw. None where it does not say."""
+
+    replies: int
+    errors: int
+    reply_rate: float
+    latency_mean_ns: float | None = None
+    latency_p50_ns: float | None = None
+    latency_p99_ns: float | None = None
+    cpu_utilization: float | None = None
+    was_bottleneck: bool = False
+
+
+class ServerResult(Struct, frozen=True, kw_only=True):
+    """What the server did in the time that the profile covers."""
+
+    duration_ns: int
+    replies: int
+    cpu_ns: int | None
+    drops: int | None
+    # Only the reference server counts these.
+    waits: int | None = None
+    events: int | None = None
+    accepted: int | None = None
+    accept_phases: int | None = None
+    signal_overflows: int | None = None
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """A run has either both results or an error."""
+
+    format: int
+    started_at: datetime
+    machine: Machine
+    config: Config
+    private_network: bool
+    client: ClientResult | None = None
+    server: ServerResult | None = None
+    error: str | None = None

@@ -1,0 +1,54 @@
+"""An experiment as tidy CSV: a row for each run, and a row for each call of each run."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+
+from loopprof.lab.experiment.config import AXES
+from loopprof.lab.experiment.metrics import METRICS
+from loopprof.lab.experiment.outcome import CellOutcome, StageOutcome
+from loopprof.reports.spreadsheet import inert
+
+_IDENTITY = ["stage", *AXES, "repetition"]
+_CALL_FIELDS = ["name", "role", "calls", "cpu_ns", "corrected_cpu_ns", "wall_ns"]
+
+
+def _csv(columns: list[str], rows: Iterable[list[object]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([inert(c) if isinstance(c, str) else c for c in row] for row in rows)
+    return text.getvalue()
+
+
+def _cells(outcomes: list[StageOutcome]) -> Iterator[tuple[list[object], CellOutcome]]:
+    for outcome in outcomes:
+        for cell in outcome.cells:
+            yield [outcome.plan.stage.name, *(getattr(cell.config, axis) for axis in AXES)], cell
+
+
+def results_csv(outcomes: list[StageOutcome]) -> str:
+    columns = [*_IDENTITY, "started_at", "status", *METRICS, "client_was_bottleneck", "error"]
+    rows: list[list[object]] = [
+        [
+            *(*identity, repetition, run.started_at.isoformat(), "failed" if run.error else "ok"),
+            *(metric.of(run) for metric in METRICS.values()),
+            run.client and run.client.was_bottleneck,
+            run.error,
+        ]
+        for identity, cell in _cells(outcomes)
+        for repetition, run in cell.runs.items()
+    ]
+    return _csv(columns, rows)
+
+
+def calls_csv(outcomes: list[StageOutcome]) -> str:
+    rows: list[list[object]] = [
+        [*identity, repetition, server.duration_ns, server.replies]
+        + [getattr(call, field) for field in _CALL_FIELDS]
+        for identity, cell in _cells(outcomes)
+        for repetition, report in cell.reports.items()
+        if (server := cell.runs[repetition].server)
+        for call in report.syscalls
+    ]
+    return _csv([*_IDENTITY, "duration_ns", "replies", *_CALL_FIELDS], rows)

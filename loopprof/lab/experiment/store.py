@@ -1,0 +1,96 @@
+"""The folder of an experiment: for each run, N.run.json and perhaps N.loopprof."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.lab.experiment.machine import Machine
+from loopprof.lab.experiment.plan import Cell, StagePlan
+from loopprof.lab.experiment.results import RUN_FORMAT, Run
+
+RUN_SUFFIX = ".run.json"
+PROFILE_SUFFIX = ".loopprof"
+
+
+def profile_beside(run_path: Path) -> Path:
+    return run_path.with_name(run_path.name.removesuffix(RUN_SUFFIX) + PROFILE_SUFFIX)
+
+
+def read_run(path: Path) -> Run:
+    try:
+        run = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Run)
+    except OSError as error:
+        raise LoopprofError(f"cannot read {path}: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise LoopprofError(f"{path} is damaged ({error}). Remove it, and run it again.") from error
+    if run.format > RUN_FORMAT:
+        raise LoopprofError(f"{path} is from a later loopprof. Upgrade loopprof.")
+    return run
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        # Where a profile waits until its run is known to be good.
+        self.pending_profile = root / "runs" / "profile.part"
+
+    def path(self, cell: Cell, repetition: int) -> Path:
+        return self.root / cell.folder / f"{repetition}{RUN_SUFFIX}"
+
+    def runs(self, cell: Cell) -> dict[int, Run]:
+        """By repetition, failed ones included."""
+        paths = (self.root / cell.folder).glob(f"*{RUN_SUFFIX}")
+        numbers = (path.name.removesuffix(RUN_SUFFIX) for path in paths)
+        repetitions = sorted(int(number) for number in numbers if number.isdecimal())
+        return {number: read_run(self.path(cell, number)) for number in repetitions}
+
+    def save(self, cell: Cell, repetition: int, run: Run) -> None:
+        """A run counts once its JSON is there, which happens all at once."""
+        path = self.path(cell, repetition)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if run.config.traced and not run.error:
+            self.pending_profile.replace(profile_beside(path))
+        partial = path.with_suffix(".part")
+        partial.write_bytes(msgspec.json.encode(run) + b"\n")
+        partial.replace(path)
+
+    def check_belongs(self, plans: list[StagePlan], machine: Machine) -> None:
+        """Good runs that are already here must be of this recipe, on this machine."""
+        configs = {self.root / cell.folder: cell.config for plan in plans for cell in plan.cells}
+        for path in self.root.glob(f"runs/**/*{RUN_SUFFIX}"):
+            run = read_run(path)
+            if run.error:
+                continue
+            if run.config != configs.get(path.parent):
+                raise UsageError(f"{path} was run with other settings. Give -o a new folder.")
+            identities = [(m.name, m.kernel, m.cpu, m.tcp) for m in (run.machine, machine)]
+            if identities[0] != identities[1]:
+                raise UsageError(
+                    f"{path} was run on another machine, or with another kernel or TCP settings. "
+                    "Give -o a new folder."
+                )
+
+
+@contextmanager
+def opened_store(root: Path) -> Iterator[Store]:
+    """Makes or reopens the folder, and keeps any other experiment out of it."""
+    try:
+        if root.is_dir() and any(root.iterdir()) and not (root / ".loopprof").exists():
+            raise UsageError(f"{root} holds other files. Give -o a new or empty folder.")
+        root.mkdir(parents=True, exist_ok=True)
+        with (root / ".loopprof").open("a") as marker:
+            try:
+                fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise LoopprofError(f"another experiment is running in {root}. Wait.") from None
+            (root / "runs").mkdir(exist_ok=True)
+            yield Store(root)
+    except OSError as error:
+        raise LoopprofError(
+            f"cannot write in {root}: {error.strerror}. Give -o a folder that you can write, on a "
+            "disk with room."
+        ) from error

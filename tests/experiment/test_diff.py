@@ -1,0 +1,160 @@
+"""`diff` on stored real runs, which stored.toml made, and on profiles with known figures."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from loopprof.collectors.errors import LoopprofError
+from loopprof.lab.experiment.sides import read_side
+from loopprof.reports.diff import compare
+from loopprof.reports.diff_layout import RENDERERS
+from support.cli import assert_refused, run
+
+STORED = Path(__file__).parent / "stored"
+EPOLL, EPOLL_AGAIN, SELECT = (STORED / name for name in ("epoll-lt", "epoll-lt-again", "select"))
+ROLES = {"epoll_wait": "wait", "kevent": "wait", "epoll_ctl": "control"}
+
+
+def diff_of(before, after, **options):
+    return compare(read_side(before), read_side(after), **options)
+
+
+def row_of(diff, name, quantity):
+    return next(row for row in diff.rows if (row.name, row.quantity) == (name, quantity))
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(name, seconds, calls, host="a", **header):
+        """Each call takes 1 us of CPU and 3 us in all."""
+        end_ns = seconds * 10**9
+        thread = {"pid": 1, "tid": 1, "cpu_ns": sum(calls.values()) * 2000}
+        thread["calls"] = {call: [n, n, n * 3000, n * 1000, 0, 0] for call, n in calls.items()}
+        records = [
+            {
+                **{"type": "header", "format": 1, "tracer": "libbpf", "roles": ROLES},
+                **{"measures": ["calls", "wall", "cpu", "charge"], "histogram_bits": 4},
+                **{"started_at": None, "start_ns": 0, "target": {"processes": []}},
+                "host": {"name": host, "os": "linux", "kernel": "1", "arch": "x86_64"},
+                **header,
+            },
+            {"type": "interval", "start_ns": 0, "end_ns": end_ns, "covered_ns": end_ns}
+            | {"threads": [thread]},
+            {"type": "footer", "reason": "duration"},
+        ]
+        path = tmp_path / f"{name}.loopprof"
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+        return path
+
+    return write
+
+
+def test_two_sets_of_one_configuration_do_not_differ():
+    result = run("diff", EPOLL, EPOLL_AGAIN, "--fail-on-regression", "--threshold", "0")
+    assert result.returncode == 0, result.stderr
+    assert "No significant difference" in result.stdout
+    assert "Warning" not in result.stdout
+    assert max(len(line) for line in result.stdout.splitlines() if "stored" not in line) <= 100
+
+
+def test_select_with_idle_connections_is_a_regression():
+    result = run("diff", EPOLL, SELECT, "--fail-on-regression", "--format", "json")
+    assert result.returncode == 3
+    assert "regression" in result.stderr
+    diff = json.loads(result.stdout)
+    assert diff["per"] == "reply"
+    assert {"cpu_ns", "latency_mean_ns"} <= set(diff["regressions"])
+    rows = {(row["name"], row["quantity"]): row for row in diff["rows"]}
+    assert rows["wait+control", "cpu_ns"]["tests"]["interval"][0] > 0
+    assert rows["epoll_ctl", "calls"]["per_unit"] == {"before": pytest.approx(2, 0.02), "after": 0}
+    assert not rows["sendto", "calls"]["tests"]["significant"]
+
+
+def test_an_improvement_or_a_change_under_the_threshold_is_no_regression():
+    assert diff_of(SELECT, EPOLL).regressions == []
+    assert "cpu_ns" not in diff_of(EPOLL, SELECT, threshold=1000).regressions
+
+
+def test_folders_of_plain_profiles(tmp_path):
+    for side in EPOLL, SELECT:
+        shutil.copytree(side, tmp_path / side.name, ignore=shutil.ignore_patterns("*.json"))
+    (tmp_path / "select/._1.loopprof").write_bytes(b"\0\5\26\7 what macOS adds to a copy")
+    diff = diff_of(tmp_path / "epoll-lt", tmp_path / "select", per="sendto")
+    assert (diff.before.runs, diff.after.runs) == (5, 5)
+    assert row_of(diff, "server", "cpu_ns").tests.significant
+
+
+def test_one_run_a_side_claims_no_significance():
+    diff = diff_of(EPOLL / "1.loopprof", SELECT / "1.loopprof")
+    assert not any(row.tests for row in diff.rows)
+    text = RENDERERS["text"](diff)
+    assert "No significance is claimed" in text
+    assert "Worse, untested" in text
+
+
+def test_kevent_stands_against_epoll_wait_and_epoll_ctl(written):
+    linux = written("linux", 2, {"accept4": 100, "epoll_wait": 300, "epoll_ctl": 500})
+    bsd = written("bsd", 4, {"accept": 400, "kevent": 800}, host="b", tracer="dtrace")
+    diff = diff_of(linux, bsd, per="accept4,accept")
+    calls, cpu = (row_of(diff, "wait+control", quantity) for quantity in ("calls", "cpu_ns"))
+    assert (calls.per_second.before, calls.per_second.after) == (400, 200)
+    assert (calls.per_unit.before, calls.per_unit.after, calls.change) == (8, 2, -0.75)
+    assert (cpu.per_unit.before, cpu.per_unit.after) == (8000, 2000)
+    assert [warning.split(",")[0] for warning in diff.warnings] == [
+        "the hosts differ",
+        "the tracers differ",
+    ]
+    rows = list(csv.DictReader(RENDERERS["csv"](diff).splitlines()))
+    assert {"2.0", "2000.0"} == {r["after_per_unit"] for r in rows if r["name"] == "kevent"}
+
+
+def test_what_a_tracer_did_not_measure_is_unknown(written):
+    everything = written("all", 1, {"epoll_wait": 10, "futex": 10})
+    measured = {"traced_calls": ["epoll_wait", "epoll_ctl"], "measures": ["calls", "wall"]}
+    diff = diff_of(everything, written("some", 1, {"epoll_wait": 20}, **measured))
+    assert row_of(diff, "futex", "calls").compared.after is None
+    assert row_of(diff, "server", "calls").compared.after is None
+    assert row_of(diff, "server", "cpu_ns").compared.after is None
+    assert row_of(diff, "epoll_wait", "wall_ns").change == 1
+
+
+def test_a_gate_with_nothing_to_judge_does_not_pass(written):
+    path = written("counts", 1, {"epoll_wait": 20}, measures=["calls"])
+    assert_refused(run("diff", path, path, "--fail-on-regression"), 1, "cannot judge")
+
+
+def test_foreign_names_stay_text(written):
+    path = written("odd", 1, {"=cmd\x1b[2J|<b>": 1}, host="\x1b[31m")
+    rendered = {name: render(diff_of(path, path)) for name, render in RENDERERS.items()}
+    assert not any("\x1b" in text for text in rendered.values())
+    assert ",'=cmd" in rendered["csv"]
+    assert "<b>" not in rendered["markdown"]
+
+
+def test_failed_runs_are_left_out_with_a_warning(tmp_path):
+    folder = shutil.copytree(EPOLL, tmp_path / "runs")
+    failed = json.loads((folder / "1.run.json").read_text())
+    failed |= {"client": None, "server": None, "error": "it crashed"}
+    (folder / "1.run.json").write_text(json.dumps(failed))
+    diff = diff_of(folder, EPOLL)
+    assert diff.before.runs == 4
+    assert "1 failed run" in diff.warnings[0]
+
+
+def test_mistakes_are_named(written, tmp_path):
+    path = written("one", 1, {"accept4": 1})
+    (tmp_path / "empty").mkdir()
+    for before, per, message in [
+        (STORED, None, "one configuration, such as .*epoll-lt"),
+        (tmp_path / "empty", None, "has no .loopprof file"),
+        (tmp_path / "missing", None, "cannot read"),
+        (path, "accept", "Its calls are accept4"),
+        (path, "reply", "no count of replies"),
+    ]:
+        with pytest.raises(LoopprofError, match=message):
+            diff_of(before, path, per=per)
+    assert_refused(run("diff", tmp_path, path, "-o", path), 2, "would overwrite")
+    assert_refused(run("diff", path, path, "--threshold", "nan"), 2, "--threshold")
