@@ -63,7 +63,7 @@ def test_too_few_runs_are_not_tested():
 
 def test_a_lone_marginal_result_does_not_survive_the_correction():
     base = normal(8, 0, 1)
-    family = {number: (base, base) for number in range(18)}
+    family = dict.fromkeys(range(18), (base, base))
     # t is 2.4 on 14 degrees of freedom, so p is 0.031: second of 20, it is multiplied by 10.
     family |= {"marginal": (base, normal(8, 1.2, 1)), "real": (base, normal(8, 6, 1))}
     results = significance.tests_of(family)
