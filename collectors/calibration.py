@@ -31,8 +31,12 @@ class Costs(Struct, kw_only=True):
     switch_overhead_ns: Figure
     # What each call of a process that is not traced pays.
     bystander_call_ns: Figure
-    # By role. A role that is missing has the bias of `other`.
+    # By role, and for `close`, whose work some kernels put off until after the return probe.
     bias_ns: dict[str, Figure]
+    # An accept that finds nothing has made a socket in vain, and frees it after the return probe.
+    # This is how much more bias it has, and the share of such accepts in `bias_ns`.
+    empty_accept_bias_ns: Figure
+    empty_accept_share: Annotated[float, Meta(ge=0, le=1)]
 
     def __post_init__(self) -> None:
         if "other" not in self.bias_ns:
@@ -43,6 +47,14 @@ class Costs(Struct, kw_only=True):
 
     def bias_of(self, role: str) -> Figure:
         return self.bias_ns.get(role, self.bias_ns["other"])
+
+    def total_bias_ns(self, name: str, role: str, calls: int, eagain: int) -> Figure:
+        bias, extra = self.bias_of(name if name == "close" else role), self.empty_accept_bias_ns
+        more_empty = eagain - self.empty_accept_share * calls if role == "accept" else 0
+        return Figure(
+            calls * bias.value + more_empty * extra.value,
+            calls * bias.margin + abs(more_empty) * extra.margin,
+        )
 
     def overhead_ns(self, calls: float, switches: float) -> Figure:
         call, switch = self.call_overhead_ns, self.switch_overhead_ns
@@ -74,9 +86,9 @@ class Regime(Costs, kw_only=True):
     precision: dict[str, Precision]
     calls_made: int
     calls_miscounted: int
-    # A share. None at a fixed rate, where there is none to lose.
+    # A share. Both are None for the cold load, which has a fixed rate and few requests.
     throughput_lost: Figure | None
-    p99_added_ns: Figure
+    p99_added_ns: Figure | None
 
 
 class Calibration(Struct, tag="calibration", kw_only=True):
@@ -127,6 +139,8 @@ class Calibration(Struct, tag="calibration", kw_only=True):
             switch_overhead_ns=blend(cold.switch_overhead_ns, hot.switch_overhead_ns),
             bystander_call_ns=blend(cold.bystander_call_ns, hot.bystander_call_ns),
             bias_ns={role: blend(cold.bias_of(role), bias) for role, bias in hot.bias_ns.items()},
+            empty_accept_bias_ns=blend(cold.empty_accept_bias_ns, hot.empty_accept_bias_ns),
+            empty_accept_share=cold.empty_accept_share * (1 - heat) + hot.empty_accept_share * heat,
         )
 
 

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import quote
@@ -24,10 +25,14 @@ class Calibrations(msgspec.Struct, kw_only=True):
     calibrations: Annotated[list[Calibration], msgspec.Meta(min_length=1)]
 
 
+def _folder() -> Path:
+    return platformdirs.user_state_path("loopprof")
+
+
 def stored_path(tracer: str) -> Path:
     # Several hosts may share one home folder.
     name = f"calibration-{quote(os.uname().nodename, safe='')}-{tracer}.json"
-    return platformdirs.user_state_path("loopprof") / name
+    return _folder() / name
 
 
 def read_calibrations(path: Path) -> list[Calibration]:
@@ -55,20 +60,32 @@ def load_stored(tracer: str, warnings: list[str]) -> Calibration | None:
         return None
 
 
+@contextmanager
+def _explaining_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LoopprofError(
+            f"cannot store calibrations in {_folder()}: {error.strerror}. Set XDG_STATE_HOME to a "
+            "folder that you can write."
+        ) from error
+
+
+def store_folder() -> Path:
+    """Makes it, and finds out now if it cannot be written."""
+    with _explaining_errors():
+        _folder().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=_folder()).close()
+    return _folder()
+
+
 def store(calibration: Calibration) -> Path:
     path = stored_path(calibration.tracer)
     content = msgspec.json.encode(Calibrations(format=1, calibrations=[calibration]))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_bytes(msgspec.json.format(content) + b"\n")
-            draft.replace(path)
-    except OSError as error:
-        raise LoopprofError(
-            f"cannot store the calibration in {path.parent}: {error.strerror}. Set XDG_STATE_HOME "
-            "to a folder that you can write."
-        ) from error
+    with _explaining_errors(), tempfile.TemporaryDirectory(dir=store_folder()) as drafts:
+        draft = Path(drafts, path.name)
+        draft.write_bytes(msgspec.json.format(content) + b"\n")
+        draft.replace(path)
     return path
 
 

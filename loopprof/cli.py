@@ -6,6 +6,7 @@ import typer
 
 from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.commands import demo, diff, doctor, experiment, record, report
+from loopprof.commands.calibrate import calibrate
 from loopprof.commands.load import load
 from loopprof.commands.server import server
 from loopprof.reports.words import printable
@@ -17,6 +18,7 @@ app.command()(report.report)
 app.command()(diff.diff)
 app.command()(demo.demo)
 app.command()(doctor.doctor)
+app.command()(calibrate)
 app.command()(server)
 app.command()(load)
 app.command()(experiment.experiment)

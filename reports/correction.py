@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import msgspec
+
 from loopprof.collectors.calibration import Costs, Figure, call_rate
 from loopprof.collectors.histogram import Histogram
 from loopprof.collectors.profile import Profile, Source, Thread
@@ -23,17 +25,23 @@ def _costs_of(source: Source) -> Costs | None:
     calls = [calls_of(thread) for thread in source.threads.values()]
     costs = source.calibration.costs_at(call_rate(calls, source.covered_ns, source.header.host))
 
-    def widened(figure: Figure, overhead_ns: Figure) -> Figure:
-        allowance_ns = TRANSFER_ALLOWANCE * overhead_ns.value
+    def widened(figure: Figure, scale: Figure) -> Figure:
+        allowance_ns = TRANSFER_ALLOWANCE * scale.value
         return Figure(figure.value, math.hypot(figure.margin, allowance_ns))
 
     call_ns = costs.call_overhead_ns
-    return Costs(
-        calls_per_s=costs.calls_per_s,
+    # The work of an empty accept is far longer than any overhead, and varies as much.
+    empty_ns = costs.empty_accept_bias_ns
+    bias_ns = {role: widened(bias, call_ns) for role, bias in costs.bias_ns.items()}
+    if accept_ns := bias_ns.get("accept"):
+        bias_ns["accept"] = widened(accept_ns, costs.bias_of("accept"))
+    return msgspec.structs.replace(
+        costs,
         call_overhead_ns=widened(call_ns, call_ns),
         switch_overhead_ns=widened(costs.switch_overhead_ns, costs.switch_overhead_ns),
         bystander_call_ns=widened(costs.bystander_call_ns, costs.bystander_call_ns),
-        bias_ns={role: widened(bias, call_ns) for role, bias in costs.bias_ns.items()},
+        bias_ns=bias_ns,
+        empty_accept_bias_ns=widened(empty_ns, empty_ns),
     )
 
 
@@ -123,9 +131,10 @@ class Corrector:
         bias_ns, margin_ns = Counter[str](), Counter[str]()
         for thread in threads:
             for name, call in thread.calls.items():
-                bias = self._costs_for(thread).bias_of(roles[name])
-                bias_ns[name] += round(call.calls * bias.value)
-                margin_ns[name] += round(call.calls * bias.margin)
+                eagain = call.errors.get("EAGAIN", 0)
+                bias = self._costs_for(thread).total_bias_ns(name, roles[name], call.calls, eagain)
+                bias_ns[name] += round(bias.value)
+                margin_ns[name] += round(bias.margin)
         for row in rows:
             row.corrected_cpu_ns = max((row.cpu_ns or 0) - bias_ns[row.name], 0)
             row.cpu_margin_ns = margin_ns[row.name]

@@ -1,0 +1,94 @@
+"""loopprof calibrate"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from loopprof.collectors.calibration import Calibration
+from loopprof.collectors.calibration_store import Calibrations, store, store_folder
+from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.output import OutputFile
+from loopprof.collectors.tracer import Tracer
+from loopprof.collectors.tracers import choose_tracer
+from loopprof.commands.recording import say
+from loopprof.reports.calibration_tables import lay_out_calibrations
+from loopprof.reports.document import as_markdown, as_text
+from loopprof.reports.formats import as_json
+
+_IMAGE_FORMATS = ("png", "svg", "pdf")
+_PROGRESS_STEPS = 5
+
+
+def _measure(tracer: Tracer, duration_s: float) -> Calibration:
+    from loopprof.lab import calibration
+
+    steps_said = 0
+
+    def on_progress(done: float) -> None:
+        nonlocal steps_said
+        if int(done * _PROGRESS_STEPS) > steps_said:
+            steps_said = int(done * _PROGRESS_STEPS)
+            say(f"{tracer.name}: {done:.0%} done")
+
+    say(f"calibrating {tracer.name}, which loads two CPUs for {duration_s:g} s or more")
+    result = calibration.calibrate(tracer, duration_s, on_progress)
+    if result.conclusive:
+        say(f"stored in {store(result)}; recordings with {tracer.name} will be corrected")
+    return result
+
+
+def _render(results: list[Calibration], format: str) -> str:
+    if format == "json":
+        return as_json(Calibrations(format=1, calibrations=results))
+    return (as_text if format == "text" else as_markdown)(lay_out_calibrations(results))
+
+
+def calibrate(
+    tracer_names: Annotated[
+        list[str] | None,
+        typer.Option("--tracer", metavar="NAME", help="A tracer to calibrate. May be repeated."),
+    ] = None,
+    format: Annotated[
+        Literal["text", "json", "markdown"], typer.Option(help="The form of the result.")
+    ] = "text",
+    duration_s: Annotated[
+        float,
+        typer.Option("--duration", "-d", metavar="SECONDS", help="How long to measure each."),
+    ] = 45,
+    plot: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            readable=False,
+            help="Where to save the plot: .png, .svg or .pdf. By default, beside the result.",
+        ),
+    ] = None,
+) -> None:
+    """Measure a tracer's cost and error on this host, so that reports can take them out.
+
+    Example: loopprof calibrate --tracer libbpf --tracer bpftrace
+    """
+    if not 0 < duration_s <= 3600:
+        raise UsageError(f"-d takes a number of seconds, up to 3600, not {duration_s:g}.")
+    image_format = plot.suffix.lower().removeprefix(".") if plot else "png"
+    if image_format not in _IMAGE_FORMATS:
+        raise UsageError(f"--plot takes a file that ends in .png, .svg or .pdf, not {plot}.")
+    tracers = [choose_tracer(name) for name in dict.fromkeys(tracer_names or ())]
+    folder = store_folder()
+    with OutputFile(plot or folder / "calibration.png") as image:
+        for tracer in tracers:
+            tracer.check()
+        results = [_measure(tracer, duration_s) for tracer in tracers or [choose_tracer(None)]]
+        sys.stdout.write(_render(results, format))
+
+        from loopprof.reports.calibration_plot import plot_calibrations
+
+        image.write(plot_calibrations(results, image_format))
+    say(f"plotted in {image.path}")
+    if noisy := [result.tracer for result in results if not result.conclusive]:
+        raise LoopprofError(
+            f"the host is too noisy to conclude, so nothing was stored for {', '.join(noisy)}. "
+            "Calibrate when it is quieter, or with a longer -d."
+        )

@@ -1,0 +1,58 @@
+"""The statistics of a calibration, made for a host that drifts and stalls."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from scipy import stats
+
+from loopprof.collectors.calibration import Figure, Precision
+
+_TRIMMED_SHARE = 0.2
+LEAST_SAMPLES = 3
+
+
+def trimmed_mean(samples: Sequence[float]) -> Figure:
+    """The mean of the middle 60%, with Tukey and McLaughlin's interval."""
+    ordered = sorted(samples)
+    cut = int(_TRIMMED_SHARE * len(ordered))
+    kept = ordered[cut : len(ordered) - cut]
+    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
+    squares = statistics.variance(winsorized) * (len(ordered) - 1)
+    error = math.sqrt(squares / len(kept) / (len(kept) - 1))
+    return Figure(statistics.fmean(kept), float(stats.t.ppf(0.975, len(kept) - 1)) * error)
+
+
+def added(*figures: Figure) -> Figure:
+    """The sum of independent estimates."""
+    margins = (figure.margin for figure in figures)
+    return Figure(sum(figure.value for figure in figures), math.hypot(*margins))
+
+
+def as_cost(figure: Figure) -> Figure:
+    """Tracing cannot speed a server up. An estimate that says so is at least that far off."""
+    return figure if figure.value >= 0 else Figure(0, max(figure.margin, -figure.value))
+
+
+def is_quiet_enough(empty_pairs: Figure, overhead: Figure) -> bool:
+    """Whether pairs that should not differ were told apart from those that should."""
+    is_narrow = 2 * empty_pairs.margin < overhead.value / 2
+    # One honest interval in twenty misses zero, so a near miss is no verdict.
+    is_centred = abs(empty_pairs.value) - empty_pairs.margin < overhead.value / 10
+    return is_narrow and is_centred and not overhead.covers_zero
+
+
+def compare_precision(readings: Sequence[float], reference: Sequence[float]) -> Precision | None:
+    """The F-test takes both samples to be normal, which durations are not. Brown-Forsythe copes."""
+    if min(len(set(readings)), len(set(reference))) < LEAST_SAMPLES:
+        return None
+    variance_ratio = statistics.variance(readings) / statistics.variance(reference)
+    f = stats.f(len(readings) - 1, len(reference) - 1)
+    return Precision(
+        samples=min(len(readings), len(reference)),
+        deviation_ratio=math.sqrt(variance_ratio),
+        deviation_ratio_low=math.sqrt(variance_ratio / f.ppf(0.975)),
+        deviation_ratio_high=math.sqrt(variance_ratio / f.ppf(0.025)),
+        f_test_p=2 * float(min(f.cdf(variance_ratio), f.sf(variance_ratio))),
+        brown_forsythe_p=float(stats.levene(readings, reference, center="median").pvalue),
+    )
