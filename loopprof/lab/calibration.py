@@ -10,7 +10,7 @@ from loopprof.lab.bursts import Workload, twin_servers
 from loopprof.lab.estimators import is_quiet_enough
 from loopprof.lab.fit import fit_regime
 from loopprof.lab.load import LoadOptions
-from loopprof.lab.trials import Evidence, OnProgress, by_twin, by_windows
+from loopprof.lab.trials import Evidence, OnProgress, Twins, by_twin, by_windows
 
 # It makes calls of every role.
 MECHANISM = "epoll-lt"
@@ -22,19 +22,19 @@ COLD = Workload(LoadOptions(rate=400, requests=7))
 
 def gather(
     tracer: Tracer,
-    mechanism: str,
+    twins: Twins,
     workloads: Sequence[Workload],
     duration_s: float,
     on_progress: OnProgress,
 ) -> dict[Workload, Evidence]:
-    with twin_servers(mechanism) as twins:
-        if isinstance(tracer, SwitchableTracer):
-            return by_windows(tracer, twins, workloads, duration_s, on_progress)
-        return by_twin(tracer, twins, workloads, duration_s, on_progress)
+    if isinstance(tracer, SwitchableTracer):
+        return by_windows(tracer, twins, workloads, duration_s, on_progress)
+    return by_twin(tracer, twins, workloads, duration_s, on_progress)
 
 
 def calibrate(tracer: Tracer, duration_s: float, on_progress: OnProgress) -> Calibration:
-    evidence = gather(tracer, MECHANISM, [HOT, SWITCHING, COLD], duration_s, on_progress)
+    with twin_servers(MECHANISM) as twins:
+        evidence = gather(tracer, twins, [HOT, SWITCHING, COLD], duration_s, on_progress)
     hot = fit_regime(evidence[HOT], evidence[SWITCHING], is_saturated=True)
     cold = fit_regime(evidence[COLD], evidence[COLD], is_saturated=False)
     header = evidence[HOT].readings[0].source.header

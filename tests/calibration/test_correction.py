@@ -136,3 +136,11 @@ def test_recordings_embed_the_stored_calibration(root, profile, tmp_path, monkey
     assert "[tracer]" in run("record", "-o", profile, "--", "true").stdout
     path.unlink()
     assert report_of(profile)["correction"]["applied"]
+
+
+@pytest.mark.parametrize(("empty", "bias_ns"), [(0, -250), (250, -1000), (1000, -3250)])
+def test_the_bias_of_accept_follows_the_share_that_found_nothing(profile, empty, bias_ns):
+    calls = {"accept4": [1000, 1000, 10**6, 10**6, 9000, 0, {"EAGAIN": empty}]}
+    rows = interval(0, thread(calls=calls))
+    write_profile(profile, header(roles={"accept4": "accept"}), calibration(), rows, FOOTER)
+    assert loopprof.report(profile).syscalls[0].corrected_cpu_ns == 10**6 - 1000 * bias_ns
