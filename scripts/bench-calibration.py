@@ -251,10 +251,10 @@ def check_budget(calibration: Calibration) -> None:
     )
     for row in report.syscalls:
         if made := own.calls.get(row.name):
-            error = row.calls / made - 1
+            error, margin = row.calls / made - 1, (row.calls_margin or 0) / made
             print(
                 f"  {row.name:<11} made {made:>9,}, estimated {row.calls:>9,} "
-                f"± {(row.calls_margin or 0) / made:.0%}, {error:+.1%}: {verdict(abs(error) <= 0.1)}"
+                f"± {margin:.0%}, {error:+.1%}: {verdict(abs(error) <= 0.1)}"
             )
 
 
