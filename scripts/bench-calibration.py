@@ -77,9 +77,8 @@ def report_of(reading: Reading, calibration: Calibration) -> loopprof.Report:
 
 def role_errors(evidence: Evidence, calibration: Calibration, role: str) -> Iterator[list[float]]:
     """For each reading: the untraced mean, the raw and the corrected error, and the margin."""
-    pairs = iter(evidence.traced)
     for reading in evidence.readings:
-        controls = [fit.mean_of(role)(next(pairs).control[0]) for _ in reading.bursts]
+        controls = [fit.mean_of(role)(pair.control[0]) for pair in reading.pairs]
         names = fit.names_in(reading.bursts[0], [role])
         rows = [row for row in report_of(reading, calibration).syscalls if row.name in names]
         awake = fit.awake_readings(reading, role)

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -46,9 +46,22 @@ def server_cpu() -> int:
     return max(os.sched_getaffinity(0))
 
 
+@contextmanager
+def _without_wakeup_preemption() -> Iterator[None]:
+    """A client inherits it. By preempting the server, it would turn sends into sleeps."""
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    with suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, policy, priority)
+
+
 def send_load(url: str, workload: Workload) -> LoadResult:
     cpu = server_cpu() if workload.shares_cpu else min(os.sched_getaffinity(0))
-    result = run_load(url, replace(workload.options, cpu=cpu))
+    with _without_wakeup_preemption() if cpu == server_cpu() else nullcontext():
+        result = run_load(url, replace(workload.options, cpu=cpu))
     if result.errors:
         raise LoopprofError(
             f"requests to the reference server failed ({', '.join(result.errors)}). Calibrate when "
@@ -93,18 +106,6 @@ class TimedServer:
 
 
 @contextmanager
-def _without_wakeup_preemption() -> Iterator[None]:
-    """Children inherit it. A client that preempts the server would turn its sends into sleeps."""
-    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
-    with suppress(PermissionError):
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    try:
-        yield
-    finally:
-        os.sched_setscheduler(0, policy, priority)
-
-
-@contextmanager
 def twin_servers(mechanism: str) -> Iterator[tuple[TimedServer, TimedServer]]:
     """Two alike, on one CPU. Only one is ever under load."""
     if sys.platform != "linux":
@@ -114,7 +115,6 @@ def twin_servers(mechanism: str) -> Iterator[tuple[TimedServer, TimedServer]]:
         )
     options = ServerOptions(mechanism=mechanism, self_timing=True, cpu=server_cpu())
     with (
-        _without_wakeup_preemption(),
         running_server(options) as one,
         running_server(options) as other,
     ):

@@ -72,9 +72,13 @@ def _median(bursts: list[Burst], measure: Measure) -> float | None:
     return statistics.median(known) if known else None
 
 
-def difference(pairs: Sequence[Pair], measure: Measure) -> Figure:
+def _differences(pairs: Sequence[Pair], measure: Measure) -> list[float | None]:
     sides = [(_median(pair.treated, measure), _median(pair.control, measure)) for pair in pairs]
-    return _estimate([None if a is None or b is None else a - b for a, b in sides])
+    return [None if a is None or b is None else a - b for a, b in sides]
+
+
+def difference(pairs: Sequence[Pair], measure: Measure) -> Figure:
+    return _estimate(_differences(pairs, measure))
 
 
 def paid_by_controls(evidence: Evidence, measure: Measure) -> Figure:
@@ -86,9 +90,12 @@ def effect(evidence: Evidence, measure: Measure) -> Figure:
     return added(difference(evidence.traced, measure), paid_by_controls(evidence, measure))
 
 
-def _call_effect(evidence: Evidence, measure: Measure) -> Figure:
-    paid = as_cost(paid_by_controls(evidence, short_call_ns))
-    return added(difference(evidence.traced, measure), paid)
+def _paid_per_call_ns(evidence: Evidence) -> Figure:
+    return as_cost(paid_by_controls(evidence, short_call_ns))
+
+
+def _call_overhead_ns(evidence: Evidence) -> Figure:
+    return added(difference(evidence.traced, working_call_ns), _paid_per_call_ns(evidence))
 
 
 def awake_readings(reading: Reading, role: str) -> Counter[float]:
@@ -116,9 +123,18 @@ def _misreading_ns(reading: Reading, role: str) -> float | None:
     return read_ns - own_ns + (reading.bursts[0].server.clock_cost_ns or 0)
 
 
+def _reading_bias_ns(reading: Reading, role: str) -> float | None:
+    """Its two parts rise and fall together with the host's speed, so add them before averaging."""
+    slowdowns = [each for each in _differences(reading.pairs, mean_of(role)) if each is not None]
+    misreading_ns = _misreading_ns(reading, role)
+    if misreading_ns is None or not slowdowns:
+        return None
+    return misreading_ns + statistics.median(slowdowns)
+
+
 def bias_ns(evidence: Evidence, role: str) -> Figure:
-    misreading = _estimate([_misreading_ns(reading, role) for reading in evidence.readings])
-    return added(misreading, _call_effect(evidence, mean_of(role)))
+    against_controls = _estimate([_reading_bias_ns(each, role) for each in evidence.readings])
+    return added(against_controls, _paid_per_call_ns(evidence))
 
 
 def _empty_accept_share(bursts: list[Burst]) -> float:
@@ -137,7 +153,7 @@ def _empty_accept_bias_ns(reading: Reading) -> float | None:
 
 def reference_ns(evidence: Evidence, role: str) -> float:
     controls = _estimate([_median(pair.control, mean_of(role)) for pair in evidence.traced])
-    return controls.value - as_cost(paid_by_controls(evidence, short_call_ns)).value
+    return controls.value - _paid_per_call_ns(evidence).value
 
 
 def _draw(durations: Counter[float], count: int) -> list[float]:
@@ -180,7 +196,7 @@ def fit_regime(evidence: Evidence, single_events: Evidence, is_saturated: bool) 
     biases = {role: bias_ns(seen, role) for role, seen in by_role.items()}
     return Regime(
         calls_per_s=statistics.median(rates),
-        call_overhead_ns=as_cost(_call_effect(evidence, working_call_ns)),
+        call_overhead_ns=as_cost(_call_overhead_ns(evidence)),
         switch_overhead_ns=as_cost(effect(single_events, _switch_ns)),
         bystander_call_ns=as_cost(difference(evidence.bystander, short_call_ns)),
         # Most of the other calls are short, as control calls are.

@@ -38,10 +38,14 @@ class Pair:
 
 @dataclass(frozen=True)
 class Reading:
-    """What the tracer made of exactly these bursts."""
+    """What the tracer made of exactly the treated bursts of these pairs."""
 
-    bursts: list[Burst]
+    pairs: list[Pair]
     source: Source
+
+    @property
+    def bursts(self) -> list[Burst]:
+        return [burst for pair in self.pairs for burst in pair.treated]
 
 
 @dataclass
@@ -140,7 +144,7 @@ def _window_trial(windows: Windows, twins: Twins, workload: Workload, evidence: 
             traced, beside = server.burst(workload), twin.burst(workload)
     evidence.traced.append(Pair([traced], [untraced]))
     evidence.bystander.append(Pair([beside], [alone]))
-    evidence.readings.append(Reading([traced], source))
+    evidence.readings.append(Reading(evidence.traced[-1:], source))
 
 
 def by_windows(
@@ -184,5 +188,5 @@ def by_twin(
         for each in workloads:
             evidence[each].bystander.append(Pair(after[each], before[each]))
         own.traced += pairs
-        own.readings.append(Reading([pair.treated[0] for pair in pairs], source))
+        own.readings.append(Reading(pairs, source))
     return evidence
