@@ -3,6 +3,7 @@
 They take seconds to start and stop, so each recording here has several targets.
 """
 
+import json
 import os
 import platform
 import signal
@@ -51,6 +52,17 @@ def check_resumed_call_keeps_its_time(calls):
     assert (calls["restart_syscall"]["calls"], calls["restart_syscall"]["wall_ns"]) == (1, 0)
 
 
+def check_long_wait_is_spread(profile, pid):
+    intervals = [json.loads(line) for line in profile.read_text().splitlines()[1:-1]]
+    asleep = [
+        (thread["calls"]["clock_nanosleep"][2], interval["covered_ns"])
+        for interval in intervals
+        for thread in interval.get("threads", [])
+        if thread.get("pid") == pid and thread.get("inside", {}).get("call") == "clock_nanosleep"
+    ]
+    assert any(wall_ns == covered_ns for wall_ns, covered_ns in asleep)
+
+
 def check_refused_call_has_no_duration(calls):
     assert (calls["getppid"]["calls"], calls["getppid"]["errors"]) == (13, {"EPERM": 13})
     assert (calls["getppid"]["wall_ns"], calls["getppid"]["wall_max_ns"]) == (0, None)
@@ -92,6 +104,7 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     median_ns = calls_in(report)["epoll_pwait"]["wall_p50_ns"]
     assert median_ns == pytest.approx(statistics.median(slept_ns), rel=0.05)
     check_resumed_call_keeps_its_time(calls["sleep"])
+    check_long_wait_is_spread(profile, odd["sleep"].pid)
     check_refused_call_has_no_duration(calls["seccomp"])
     check_names(calls["new"], calls["compat"])
     assert groups[shell.pid]["name"] == ODD_NAME
