@@ -14,7 +14,7 @@ get_directory_property(warnings COMPILE_OPTIONS)
 set(bpf_compile ${CLANG} -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_${bpf_arch} ${warnings}
     ${includes} -fdebug-prefix-map=${CMAKE_CURRENT_SOURCE_DIR}=. -fdebug-compilation-dir=.)
 
-file(GLOB bpf_sources CONFIGURE_DEPENDS bpf/* shared.h)
+file(GLOB bpf_sources CONFIGURE_DEPENDS bpf/* shared*.h)
 set(bpf_object ${CMAKE_CURRENT_BINARY_DIR}/probe.bpf.o)
 add_custom_command(OUTPUT ${bpf_object} DEPENDS ${bpf_sources}
   COMMAND ${bpf_compile} -c ${CMAKE_CURRENT_SOURCE_DIR}/bpf/probe.bpf.c -o ${bpf_object})

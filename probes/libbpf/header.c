@@ -23,8 +23,8 @@ extern const char probe_build[];
 static void print_measures(void)
 {
     static const char *const measures[] = {
-        "calls", "errors",    "errno",  "bytes",    "wall",    "cpu",
-        "max",   "histogram", "charge", "switches", "threads", "inside",
+        "calls",     "errors", "errno",    "bytes",   "wall",   "cpu",   "max",
+        "histogram", "charge", "switches", "threads", "inside", "loops",
     };
     json_open("measures", '[');
     for (size_t i = 0; i < sizeof measures / sizeof *measures; i++)

@@ -1,12 +1,14 @@
 #include "interval.h"
 
+#include "histogram.h"
 #include "json.h"
+#include "listeners.h"
+#include "stalls.h"
 
 static const char *const loss_names[LOSS_COUNT] = {
-    [LOSS_THREADS] = "threads_not_followed",
-    [LOSS_CALLS] = "calls_of_too_many_kinds",
-    [LOSS_ERRORS] = "errors_not_counted",
-    [LOSS_RETURNS] = "returns_not_seen",
+    [LOSS_THREADS] = "threads_not_followed", [LOSS_CALLS] = "calls_of_too_many_kinds",
+    [LOSS_ERRORS] = "errors_not_counted",    [LOSS_RETURNS] = "returns_not_seen",
+    [LOSS_STALLS] = "stalls_not_kept",
 };
 
 static bool has_news(const struct cell_delta *cell)
@@ -81,7 +83,11 @@ static void print_thread(const struct snapshot *snapshot, const struct thread_de
     print_identity(thread);
     json_uint("cpu_ns", thread->charged_ns);
     json_uint("switches", thread->switches);
+    if (thread->signal_overflows)
+        json_uint("signal_overflows", thread->signal_overflows);
     print_cells(snapshot, thread, ABI_NATIVE);
+    if (thread->loop)
+        print_loop(thread->loop);
     if (thread->inside_call) {
         json_open("inside", '{');
         json_string("call", snapshot->call_names[thread->inside_call]);
@@ -91,24 +97,6 @@ static void print_thread(const struct snapshot *snapshot, const struct thread_de
         json_close('}');
     }
     json_close('}');
-}
-
-static void print_histogram(const char *name, const uint64_t *buckets)
-{
-    bool opened = false;
-    for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
-        if (!buckets[bucket])
-            continue;
-        if (!opened)
-            json_open(name, '[');
-        opened = true;
-        json_open(NULL, '[');
-        json_uint(NULL, bucket);
-        json_uint(NULL, buckets[bucket]);
-        json_close(']');
-    }
-    if (opened)
-        json_close(']');
 }
 
 void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
@@ -128,6 +116,9 @@ void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
     for (unsigned call = 1; call < snapshot->call_count; call++)
         print_histogram(snapshot->call_names[call], snapshot->histograms[call]);
     json_close('}');
+
+    print_stalls(snapshot);
+    print_listeners(snapshot);
 
     json_open("lost", '{');
     for (int loss = 0; loss < LOSS_COUNT; loss++)

@@ -10,6 +10,8 @@
 #include "interval.h"
 #include "json.h"
 #include "windows.h"
+#include "listeners.h"
+#include "stalls.h"
 
 /* How soon we notice that the last target has gone. */
 static const uint64_t EXIT_CHECK_NS = 50 * NS_PER_MS;
@@ -41,6 +43,8 @@ const char *wait_until(uint64_t deadline_ns, const struct options *options,
         uint64_t now_ns = monotonic_ns();
         uint64_t left_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
         struct timespec pause = {.tv_nsec = left_ns < EXIT_CHECK_NS ? left_ns : EXIT_CHECK_NS};
+        stalls_collect(tracer);
+        listeners_sample();
         /* Pause once more after the last exit, while the kernel tears the process down. */
         if (ppoll(stops, sizeof stops / sizeof *stops, &pause, NULL) > 0)
             return "stopped";
@@ -54,7 +58,7 @@ static void record(const struct options *options, const struct targets *targets,
                    struct tracer *tracer, int signal_fd)
 {
     /* The first snapshot finds the calls that threads are in; the second is the baseline. */
-    snapshot_take(tracer);
+    listeners_start(targets, snapshot_take(tracer));
     uint64_t start_ns = snapshot_take(tracer)->taken_ns;
     print_header(options, targets, start_ns);
     if (!options->supervised)

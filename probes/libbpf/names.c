@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "shared_loops.h"
+
 void name_call(struct call_id id, char name[LABEL_BYTES])
 {
     const char *known = (unsigned)id.number < MAX_NUMBER ? call_names[id.abi][id.number] : NULL;
@@ -40,6 +42,34 @@ void name_error(unsigned code, char name[LABEL_BYTES])
         snprintf(name, LABEL_BYTES, "errno_%u", code);
 }
 
+static enum part part_of(const char *name)
+{
+    static const char *const members[] = {
+        [PART_EPOLL_WAIT] = " epoll_wait epoll_pwait ",
+        [PART_EPOLL_PWAIT2] = " epoll_pwait2 ",
+        [PART_POLL] = " poll ",
+        [PART_PPOLL] = " ppoll ",
+        [PART_SELECT] = " select pselect6 ",
+        [PART_SIGWAIT] = " rt_sigtimedwait ",
+        [PART_URING_ENTER] = " io_uring_enter ",
+        [PART_READ] = " read readv pread64 preadv preadv2 splice copy_file_range ",
+        [PART_WRITE] = " write writev pwrite64 pwritev pwritev2 sendfile sendmmsg ",
+        [PART_RECV] = " recvfrom recvmsg recvmmsg ",
+        [PART_SEND] = " sendto sendmsg ",
+        [PART_ACCEPT] = " accept accept4 ",
+        [PART_EPOLL_CTL] = " epoll_ctl ",
+        [PART_ON_FD] = " fsync fdatasync sync_file_range syncfs fallocate ftruncate flock fcntl "
+                       "ioctl connect getdents64 ",
+        [PART_EXEC] = " execve execveat ",
+    };
+    char word[LABEL_BYTES + 2];
+    snprintf(word, sizeof word, " %s ", name);
+    for (enum part part = PART_NONE + 1; part <= PART_EXEC; part++)
+        if (strstr(members[part], word))
+            return part;
+    return PART_NONE;
+}
+
 static unsigned traits_of(const char *name)
 {
     if (strcmp(name, "restart_syscall") == 0)
@@ -58,4 +88,9 @@ void fill_traits(struct settings *settings)
         for (int number = 0; number < MAX_NUMBER; number++)
             if (call_names[abi][number])
                 settings->traits[abi][number] = traits_of(call_names[abi][number]);
+    /* 32-bit calls keep their arguments elsewhere, so they play no part in loops. */
+    for (int number = 0; number < MAX_NUMBER; number++)
+        if (call_names[ABI_NATIVE][number])
+            settings->traits[ABI_NATIVE][number] |= part_of(call_names[ABI_NATIVE][number])
+                                                    << PART_SHIFT;
 }

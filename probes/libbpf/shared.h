@@ -39,6 +39,7 @@ enum loss {
     LOSS_CALLS,
     LOSS_ERRORS,
     LOSS_RETURNS,
+    LOSS_STALLS,
     LOSS_COUNT,
 };
 
@@ -80,6 +81,7 @@ struct thread_slot {
     __u64 charged_ns;
     __u64 uncharged_ns; /* on a CPU, but kept out of the charge: steal, and on some kernels IRQs */
     __u64 switches;
+    __u64 signal_overflows;
 } __attribute__((aligned(64)));
 
 /* One thread's totals for one call. */
@@ -112,5 +114,6 @@ struct thread_sample {
     __u32 inherited;
     __u64 call_wall_ns, call_cpu_ns;
     __u64 charged_ns;
+    __u64 busy_ns, wait_ns; /* of its loop */
     char name[NAME_BYTES];
 };

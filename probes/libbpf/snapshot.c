@@ -6,6 +6,7 @@
 
 #include "clock.h"
 #include "fail.h"
+#include "totals.h"
 
 /* These are large, but a page costs memory only once a thread or a call has used it. */
 static struct snapshot snapshot;
@@ -21,17 +22,6 @@ static struct {
 static unsigned count_in_use(__u64 used, unsigned first, unsigned limit)
 {
     return first + used < limit ? first + used : limit;
-}
-
-/* A total with unfinished work in it can dip for a moment. Then nothing is new until it recovers.
- */
-static uint64_t advance(__u64 *reported_total, uint64_t total)
-{
-    int64_t growth = total - *reported_total;
-    if (growth <= 0)
-        return 0;
-    *reported_total = total;
-    return growth;
 }
 
 /* The three readers below leave totals in the snapshot, and subtract_reported() makes deltas. */
@@ -50,6 +40,8 @@ static void read_threads(const struct tracer *tracer)
             .charged_ns = slot.charged_ns,
             .uncharged_ns = slot.uncharged_ns,
             .switches = slot.switches,
+            .signal_overflows = slot.signal_overflows,
+            .loop = state == SLOT_FREE ? NULL : loop_read(tracer, index),
         };
         memcpy(thread->name, slot.name, NAME_BYTES - 1);
     }
@@ -104,6 +96,10 @@ static void add_unfinished_work(const struct tracer *tracer)
             cell->wall_ns += sample.call_wall_ns;
             cell->cpu_ns += sample.call_cpu_ns;
         }
+        if (thread->loop) {
+            thread->loop->counters[LOOP_BUSY_NS] += sample.busy_ns;
+            thread->loop->counters[LOOP_WAIT_NS] += sample.wait_ns;
+        }
         if (sample.thread == OTHER_THREADS)
             continue;
         memcpy(thread->name, sample.name, NAME_BYTES - 1);
@@ -124,6 +120,9 @@ static void subtract_reported(void)
         thread->charged_ns = advance(&before->charged_ns, thread->charged_ns);
         thread->uncharged_ns = advance(&before->uncharged_ns, thread->uncharged_ns);
         thread->switches = advance(&before->switches, thread->switches);
+        thread->signal_overflows = advance(&before->signal_overflows, thread->signal_overflows);
+        if (thread->loop)
+            loop_subtract_reported(thread->loop);
 
         /* We cannot tell which call lost time to steal, so each gives up its share. */
         uint64_t on_cpu_ns = thread->charged_ns + thread->uncharged_ns;
@@ -226,6 +225,8 @@ static void recycle_retired_threads(const struct tracer *tracer)
             tracer->cells[cell_index] = reported.cells[cell_index] = (struct cell){0};
             bpf_map_update_elem(free_cells_fd, NULL, &cell_index, BPF_ANY);
         }
+        if (snapshot.threads[index].loop)
+            loop_recycle(tracer, index);
         tracer->threads[index] = reported.threads[index] = (struct thread_slot){0};
         bpf_map_update_elem(free_threads_fd, NULL, &index, BPF_ANY);
     }
@@ -233,6 +234,7 @@ static void recycle_retired_threads(const struct tracer *tracer)
 
 const struct snapshot *snapshot_take(const struct tracer *tracer)
 {
+    snapshot.tracer = tracer;
     /* Totals first, unfinished work second: see leave_call(). */
     read_threads(tracer);
     read_cells(tracer);

@@ -1,6 +1,7 @@
 /* Turns the kernel's running totals into what happened since the last look. */
 #pragma once
 
+#include "loops.h"
 #include "names.h"
 #include "tracer.h"
 
@@ -22,14 +23,16 @@ struct thread_delta {
     unsigned pid, tid;
     uint64_t born_ns;
     char name[NAME_BYTES];
-    uint64_t charged_ns, uncharged_ns, switches;
+    uint64_t charged_ns, uncharged_ns, switches, signal_overflows;
     struct cell_delta *cells;
     unsigned inside_call; /* 0 if it is in none */
     uint64_t inside_ns;
     bool inside_inherited;
+    struct loop_delta *loop; /* NULL unless it drives one */
 };
 
 struct snapshot {
+    const struct tracer *tracer;
     uint64_t taken_ns;
     unsigned call_count, thread_count, cell_count;
     char call_names[MAX_CALLS][LABEL_BYTES];

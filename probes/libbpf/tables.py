@@ -54,7 +54,7 @@ def names_in(compiler: str, header: str) -> dict[int, str]:
 
 
 def source_digest() -> str:
-    sources = [HERE / "shared.h", *sorted((HERE / "bpf").iterdir())]
+    sources = [*sorted(HERE.glob("shared*.h")), *sorted((HERE / "bpf").iterdir())]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
 

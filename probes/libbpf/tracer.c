@@ -86,6 +86,7 @@ static void load(struct tracer *tracer, const struct options *options)
     tracer->threads = map_into_memory(tracer, "threads");
     tracer->cells = map_into_memory(tracer, "cells");
     tracer->histograms = map_into_memory(tracer, "histograms");
+    tracer->loops = map_into_memory(tracer, "loops");
 }
 
 static struct bpf_link *attach(const struct tracer *tracer, const char *program)
@@ -145,7 +146,8 @@ void tracer_attach(struct tracer *tracer)
 {
     run_on_each_thread(tracer, "forget_calls");
     /* Entries come last, so that no call is seen to begin and then never to end. */
-    static const char *const programs[CALL_PROGRAMS] = {"on_switch", "on_return", "on_enter"};
+    static const char *const programs[CALL_PROGRAMS] = {"on_signal", "on_timer", "on_switch",
+                                                        "on_return", "on_enter"};
     for (int i = 0; i < CALL_PROGRAMS; i++)
         tracer->call_links[i] = attach(tracer, programs[i]);
 }

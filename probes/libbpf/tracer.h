@@ -3,10 +3,11 @@
 
 #include <stdio.h>
 
+#include "shared_loops.h"
 #include "targets.h"
 
 enum {
-    CALL_PROGRAMS = 3
+    CALL_PROGRAMS = 5
 };
 
 struct tracer {
@@ -18,6 +19,7 @@ struct tracer {
     volatile struct thread_slot *threads;
     volatile struct cell *cells;
     volatile struct histogram *histograms;
+    volatile struct loop *loops;
 };
 
 /* Follows the targets' threads from now on, but not yet their calls. Exits on failure. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cells.h"
+#include "work.h"
 
 /* A thread that was asleep in a call before we saw it enter: time the call from now on. */
 static __always_inline void adopt_current_call(struct task_struct *task, struct thread_state *state)
@@ -11,20 +12,28 @@ static __always_inline void adopt_current_call(struct task_struct *task, struct 
     /* io_uring's workers carry a copy of their parent's registers. */
     if (!(task->__state & TASK_ASLEEP) || task->flags & PF_IO_WORKER)
         return;
-    int number = saved_call_number((struct pt_regs *)bpf_task_pt_regs(task));
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    int number = saved_call_number(regs);
     if (number < 0)
         return;
     __u32 index = cell_index_for(task, state, number);
     state->inherited = true;
     state->entered_ns = bpf_ktime_get_ns();
     barrier();
-    __sync_val_compare_and_swap(&state->cell, 0, index);
+    struct cell *cell = cell_at(index);
+    if (!cell || __sync_val_compare_and_swap(&state->cell, 0, index) != 0)
+        return;
+    if (may_be_wait(part_of(cell)))
+        enter_wait(task, state, regs, part_of(cell), true);
 }
 
 static __always_inline void switch_in(struct thread_state *state, __u64 now_ns)
 {
     state->running_ns = state->switched_in_ns = now_ns;
     state->woke_in_cell = state->cell;
+    if (state->off_since_ns)
+        state->iteration.off_cpu_ns += now_ns - state->off_since_ns;
+    state->off_since_ns = 0;
 }
 
 /*
@@ -83,14 +92,18 @@ int on_enter(__u64 *args)
         return 0;
     }
     add(is_shared(index), &cell->calls, 1);
-    if (cell->traits & TRAIT_RESUMES && state->suspended_cell)
+    if (cell->traits & TRAIT_RESUMES && state->suspended_cell) {
         index = state->suspended_cell;
+        cell = cell_at(index) ?: cell;
+    }
     state->in_step = true;
     state->inherited = false;
     /* The clock is read last here and first on return, to keep our own work out of the time. */
     state->running_ns = state->entered_ns = bpf_ktime_get_ns();
     barrier();
     state->cell = index;
+    if (may_be_wait(part_of(cell)))
+        enter_wait(task, state, (struct pt_regs *)args[0], part_of(cell), false);
     return 0;
 }
 
@@ -115,9 +128,17 @@ int on_return(__u64 *args)
     catch_up_on_switch(state, now_ns);
     __u64 wall_ns = leave_call(state, index, cell, now_ns);
     state->suspended_cell = result == -ERESTART_RESTARTBLOCK ? index : 0;
-    if (state->inherited)
-        return 0;
-    count_duration(is_shared(index), cell, wall_ns);
-    count_result(index, cell, result);
+    if (!state->inherited) {
+        count_duration(is_shared(index), cell, wall_ns);
+        count_result(index, cell, result);
+    }
+
+    enum part part = part_of(cell);
+    if (part != PART_NONE && !state->waiting_since_ns)
+        note_work(task, state, (struct pt_regs *)args[0], part, result);
+    if (state->waiting_since_ns)
+        leave_wait(task, state, part, result, now_ns);
+    else if (state->loop_rank)
+        note_call_time(args, task, state, cell, wall_ns);
     return 0;
 }

@@ -12,7 +12,80 @@
 
 struct pt_regs {
     unsigned long orig_ax; /* x86-64 */
-    __s32 syscallno;       /* arm64 */
+    unsigned long di, si, dx, r10, r8;
+    __s32 syscallno; /* arm64 */
+    __u64 orig_x0, regs[31];
+};
+
+struct super_block {
+    unsigned long s_magic;
+};
+
+struct inode {
+    unsigned short i_mode;
+    unsigned long i_ino;
+    struct super_block *i_sb;
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct qstr d_name;
+};
+
+struct path {
+    struct dentry *dentry;
+};
+
+struct file {
+    struct path f_path;
+    struct inode *f_inode;
+    unsigned int f_flags;
+    void *private_data;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct in6_addr {
+    __u8 bytes[16];
+};
+
+struct sock_common {
+    __u32 skc_daddr;
+    __u16 skc_dport, skc_num;
+    unsigned short skc_family;
+    struct in6_addr skc_v6_daddr;
+};
+
+struct sock {
+    __u16 sk_protocol;
+};
+
+struct socket {
+    struct sock *sk;
+};
+
+struct tcp_sock {
+    struct {
+        __u64 time;
+    } rcvq_space;
+};
+
+struct kernel_siginfo {
+    int si_code;
+};
+
+struct sched_info {
+    unsigned long long run_delay;
 };
 
 struct thread_info {
@@ -38,6 +111,8 @@ struct task_struct {
     unsigned int __state;
     unsigned int flags;
     struct sched_entity se;
+    struct sched_info sched_info;
+    struct files_struct *files;
     int tgid;
     struct task_struct *real_parent;
     struct task_struct *group_leader;
@@ -58,6 +133,7 @@ struct bpf_iter__task {
 #pragma clang attribute pop
 
 enum {
+    TASK_RUNNING = 0,
     TASK_ASLEEP = 0x1 | 0x2, /* TASK_INTERRUPTIBLE, TASK_UNINTERRUPTIBLE */
     TASK_DEAD = 0x80,
     PF_EXITING = 0x4,
@@ -86,6 +162,23 @@ static __always_inline int saved_call_number(struct pt_regs *regs)
 {
     return regs->orig_ax;
 }
+
+/* Arguments stay in their registers until the call returns. `index` is a constant, up to 4. */
+static __always_inline __u64 argument(struct pt_regs *regs, int index)
+{
+    switch (index) {
+    case 0:
+        return regs->di;
+    case 1:
+        return regs->si;
+    case 2:
+        return regs->dx;
+    case 3:
+        return regs->r10;
+    default:
+        return regs->r8;
+    }
+}
 #elif defined(__TARGET_ARCH_arm64)
 enum {
     TIF_32BIT = 22
@@ -100,6 +193,12 @@ static __always_inline int saved_call_number(struct pt_regs *regs)
 {
     return regs->syscallno;
 }
+
+static __always_inline __u64 argument(struct pt_regs *regs, int index)
+{
+    const __u64 *saved = regs->regs;
+    return index == 0 ? regs->orig_x0 : saved[index];
+}
 #else
 #error "the probe supports x86-64 and arm64"
 #endif
@@ -113,4 +212,10 @@ static __always_inline __u32 id_at_level(struct task_struct *task, __u32 level)
     struct upid *upid =
         (void *)pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
     return BPF_CORE_READ(upid, nr);
+}
+
+/* How long the task has waited for a CPU in all. 0 without CONFIG_SCHED_INFO. */
+static __always_inline __u64 run_delay_ns_of(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->sched_info) ? task->sched_info.run_delay : 0;
 }

@@ -1,8 +1,21 @@
 /* The probe's state. Its size does not depend on the number of CPUs. */
 #pragma once
 
-#include "../shared.h"
+#include "../shared_loops.h"
 #include "kernel.h"
+
+/* From a wait's return to the next wait's entry. */
+struct iteration {
+    __u64 busy_since_ns; /* 0 during the wait */
+    __u64 run_delay_before_ns;
+    __u64 off_cpu_ns;
+    __u64 next_sample_ns; /* 0 until the stack has been sampled */
+    __u64 longest_call_ns;
+    __u32 transfers;
+    __u32 replying_on; /* one more than the socket of the last send, until a receive */
+    __u16 longest_call;
+    bool has_accepted;
+};
 
 /* Private to one traced thread. Having one is what makes a thread traced. */
 struct thread_state {
@@ -16,9 +29,21 @@ struct thread_state {
     __u32 woke_in_cell;   /* the call that it was in when it last got a CPU */
     __u32 suspended_cell; /* the call that restart_syscall would resume */
 
+    struct iteration iteration;
+    __u64 waiting_since_ns; /* 0 outside the loop's wait */
+    __u64 last_wait_ns;     /* when that was last entered */
+    __u64 off_since_ns;     /* 0 while on a CPU */
+    __u64 run_delay_seen_ns;
+    __u32 futile_streak;
+    __s32 sleeping_fd;
+    bool wait_may_sleep;
+    bool made_progress; /* it has slept or moved data since it entered the wait */
+    bool went_to_sleep; /* at its last switch-out, rather than being preempted */
+
     /* From here on, it holds while calls are not traced too. */
     __u16 slot;
     bool exited;
+    __u8 loop_rank;   /* 0 unless it drives a loop: see rank_of() */
     __u32 claimed;    /* a fork and the seeding may both find a new thread */
     __u64 settled_ns; /* how much of the kernel's charge is in the slot */
     __u16 cell_of_call[MAX_CALLS];
@@ -46,6 +71,20 @@ struct {
 MAPPED_ARRAY(struct thread_slot, MAX_THREADS) threads SEC(".maps");
 MAPPED_ARRAY(struct cell, MAX_CELLS) cells SEC(".maps");
 MAPPED_ARRAY(struct histogram, MAX_HISTOGRAMS) histograms SEC(".maps");
+MAPPED_ARRAY(struct loop, MAX_THREADS) loops SEC(".maps");
+MAPPED_ARRAY(struct accept_waits, 1) no_accept_waits SEC(".maps"); /* zeros too many for a stack */
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, MAX_LISTENERS);
+    __type(key, __u64); /* the listener's inode */
+    __type(value, struct accept_waits);
+} accept_waits SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 20);
+} stalls SEC(".maps");
 
 /* The loader hands back what dead threads held, once it has printed it. */
 #define FREE_LIST(count)                                                                           \
@@ -92,6 +131,16 @@ static __always_inline struct cell *cell_at(__u32 index)
 static __always_inline struct thread_slot *slot_at(__u32 index)
 {
     return bpf_map_lookup_elem(&threads, &index);
+}
+
+static __always_inline struct loop *loop_at(__u32 index)
+{
+    return bpf_map_lookup_elem(&loops, &index);
+}
+
+static __always_inline enum part part_of(const struct cell *cell)
+{
+    return cell->traits >> PART_SHIFT;
 }
 
 static __always_inline void count_loss(enum loss loss)

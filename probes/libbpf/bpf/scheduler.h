@@ -65,13 +65,37 @@ static __always_inline void switch_out(struct task_struct *task, struct thread_s
     }
 }
 
+static __always_inline void switch_loop_out(__u64 *args, struct task_struct *task,
+                                            struct thread_state *state, __u64 now_ns)
+{
+    struct loop *loop = loop_at(state->slot);
+    if (!loop)
+        return;
+    __u64 run_delay_ns = run_delay_ns_of(task);
+    if (state->run_delay_seen_ns)
+        loop->counters[LOOP_RUN_DELAY_NS] += run_delay_ns - state->run_delay_seen_ns;
+    state->run_delay_seen_ns = run_delay_ns;
+
+    bool preempted = args[0];
+    state->off_since_ns = now_ns;
+    state->went_to_sleep = !preempted && task->__state != TASK_RUNNING;
+    state->made_progress |= state->went_to_sleep;
+    struct cell *cell = cell_at(state->cell);
+    if (state->went_to_sleep && is_busy(&state->iteration) && state->cell && cell)
+        note_sleep_in_call(args, task, state, loop, cell);
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *args)
 {
     struct task_struct *previous = (struct task_struct *)args[1];
     struct thread_state *leaving = state_of(previous);
-    if (leaving)
-        switch_out(previous, leaving, bpf_ktime_get_ns());
+    if (leaving) {
+        __u64 now_ns = bpf_ktime_get_ns();
+        switch_out(previous, leaving, now_ns);
+        if (leaving->loop_rank)
+            switch_loop_out(args, previous, leaving, now_ns);
+    }
     struct thread_state *arriving = state_of((struct task_struct *)args[2]);
     if (arriving)
         switch_in(arriving, bpf_ktime_get_ns());

@@ -90,7 +90,13 @@ int sample_threads(struct bpf_iter__task *context)
     sample.inherited = state->inherited;
     __u64 entered_ns = READ_ONCE(state->entered_ns), running_ns = READ_ONCE(state->running_ns);
     __u64 settled_ns = READ_ONCE(state->settled_ns);
+    __u64 busy_since_ns = READ_ONCE(state->iteration.busy_since_ns);
+    __u64 waiting_since_ns = READ_ONCE(state->waiting_since_ns);
     __u64 now_ns = bpf_ktime_get_ns();
+    sample.busy_ns = busy_since_ns ? now_ns - busy_since_ns : 0;
+    sample.wait_ns = waiting_since_ns ? now_ns - waiting_since_ns : 0;
+    if (sample.busy_ns >= STALL_NS)
+        send_stall(task, state, busy_since_ns, now_ns, true);
     if (sample.cell) {
         sample.call_wall_ns = now_ns - entered_ns;
         sample.call_cpu_ns = running_ns ? now_ns - running_ns : 0;
@@ -107,8 +113,10 @@ int forget_calls(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     struct thread_state *state = task ? state_of(task) : 0;
-    if (state)
-        __builtin_memset(state, 0, __builtin_offsetof(struct thread_state, slot));
+    if (!state)
+        return 0;
+    abandon_iteration(state);
+    __builtin_memset(state, 0, __builtin_offsetof(struct thread_state, slot));
     return 0;
 }
 
@@ -132,6 +140,7 @@ static __always_inline void note_exit(struct task_struct *task, struct thread_st
     if (state->exited || !slot)
         return;
     state->exited = true;
+    abandon_iteration(state);
     if (state->slot != OTHER_THREADS)
         read_name(slot->name, task);
     __sync_fetch_and_add(&globals.live_threads, -1);

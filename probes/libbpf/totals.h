@@ -1,0 +1,15 @@
+#pragma once
+
+#include <linux/types.h>
+#include <stdint.h>
+
+/* A total with unfinished work in it can dip for a moment. Then nothing is new until it recovers.
+ */
+static inline uint64_t advance(__u64 *reported_total, uint64_t total)
+{
+    int64_t growth = total - *reported_total;
+    if (growth <= 0)
+        return 0;
+    *reported_total = total;
+    return growth;
+}
