@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from loopprof.collectors.calibration import Calibration
-from loopprof.collectors.records import CallDelta, Header, Inside, Interval, ThreadDelta
+from loopprof.collectors.loop_totals import ListenerTotals, LoopTotals, WorstStalls
+from loopprof.collectors.records import CallDelta, Frame, Header, Inside, Interval, ThreadDelta
 
 if TYPE_CHECKING:
     from loopprof.collectors.sampling import Sample
@@ -45,10 +46,15 @@ class CallTotals:
 class Thread:
     pid: int | None
     tid: int | None
+    born_ns: int = 0
     name: str = OTHER_THREADS_NAME
     cpu_ns: int = 0
     switches: int = 0
     calls: defaultdict[str, CallTotals] = field(default_factory=lambda: defaultdict(CallTotals))
+    loop: LoopTotals | None = None
+    signal_overflows: int = 0
+    # How many intervals have a row for it.
+    intervals: int = 0
 
     def add(self, delta: ThreadDelta) -> None:
         if self.pid is not None:
@@ -57,6 +63,11 @@ class Thread:
         self.switches += delta.switches
         for name, call in delta.calls.items():
             self.calls[name].add(call)
+        self.signal_overflows += delta.signal_overflows
+        self.intervals += 1
+        if delta.loop:
+            self.loop = self.loop or LoopTotals()
+            self.loop.add(delta.loop)
 
 
 @dataclass
@@ -65,6 +76,7 @@ class Source:
 
     header: Header
     complete: bool = False
+    target_exited: bool = False
     calibration: Calibration | None = None
     # Under a budget, what scales the totals below. They themselves are as observed.
     sample: "Sample | None" = None
@@ -79,6 +91,12 @@ class Source:
     lost: Counter[str] = field(default_factory=Counter)
     # The calls that threads were in when the last interval ended.
     unfinished: list[tuple[Thread, Inside]] = field(default_factory=list)
+    intervals: int = 0
+    stalls: WorstStalls = field(default_factory=WorstStalls)
+    # The names of the frames in those stalls, as far as they are known.
+    functions: dict[Frame, str] = field(default_factory=dict)
+    # By inode. None if they could not be watched.
+    listeners: dict[int, ListenerTotals] | None = None
 
     def add(self, interval: Interval) -> None:
         if self.first_start_ns is None:
@@ -96,6 +114,21 @@ class Source:
             buckets = self.buckets[name]
             for bucket, count in pairs:
                 buckets[bucket] += count
+        self.intervals += 1
+        self.stalls.add(interval.stalls)
+        if interval.listeners is not None:
+            self.listeners = self.listeners or {}
+            for each in interval.listeners:
+                self.listeners.setdefault(each.inode, ListenerTotals(each.address)).add(each)
+
+    def ran_throughout(self, thread: Thread) -> bool:
+        """Whether it was there before the first interval, and still ran after the last."""
+        return (
+            thread.born_ns < (self.first_start_ns or 0)
+            and thread.intervals >= self.intervals
+            and not self.header.target.launched
+            and not self.target_exited
+        )
 
     def clock_time(self, monotonic_ns: int) -> datetime | None:
         """Reckoned from the start, so a step of the wall clock changes nothing."""
@@ -109,7 +142,7 @@ class Source:
         if key not in self.threads and len(self.threads) >= MAX_THREADS:
             key = _OTHER_THREADS
         if key not in self.threads:
-            self.threads[key] = Thread(pid=key[0], tid=key[1])
+            self.threads[key] = Thread(*key)
         return self.threads[key]
 
 

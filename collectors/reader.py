@@ -13,6 +13,7 @@ from loopprof.collectors.importing import as_profile_lines
 from loopprof.collectors.profile import Profile, Source
 from loopprof.collectors.records import FORMAT_VERSION, Footer, Header, Interval, Record
 from loopprof.collectors.sampling import add_window
+from loopprof.collectors.symbols import name_functions
 from loopprof.collectors.window import WHOLE, Window
 
 # The longest line that the probe can print is under 4 MB.
@@ -71,6 +72,7 @@ class ProfileParser:
                     add_window(self._sources[-1], record)
         elif isinstance(record, Footer):
             self._sources[-1].complete = True
+            self._sources[-1].target_exited = record.reason == "target-exited"
         return record
 
     def finish(self) -> None:
@@ -83,6 +85,8 @@ class ProfileParser:
                 f"{self._label} has no interval between --from and --to. It covers "
                 f"{self._recorded_ns / 1e9:.1f} s{since}. Widen them, or record with a shorter -i."
             )
+        for source in self._sources:
+            source.functions = name_functions(source.stalls.worst_first())
         if not all(source.complete for source in self._sources):
             self._profile.warnings.append(
                 f"{self._label} is cut short. This report covers its whole intervals."

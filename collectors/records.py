@@ -36,7 +36,7 @@ class Header(Struct, tag="header", kw_only=True):
     format: int
     tracer: str
     probe_build: str | None = None
-    # Of calls, errors, errno, bytes, wall, cpu, max, histogram, charge, switches, threads, inside.
+    # docs/format.md lists them.
     measures: list[str]
     # None when every call is traced.
     traced_calls: list[str] | None = None
@@ -72,6 +72,50 @@ class Inside(Struct, omit_defaults=True, gc=False):
     before_start: bool = False
 
 
+class LoopDelta(Struct, omit_defaults=True, gc=False):
+    """One thread's part in an event loop during one interval."""
+
+    mechanism: str
+    fd: int | None = None
+    # The inode of the socket that it last accepted on.
+    listener: int | None = None
+    counts: dict[str, Count] = {}
+    busy_max_ns: Count = 0
+    busy: list[tuple[Count, Count]] = []
+
+
+class Frame(Struct, array_like=True, frozen=True):
+    module: str
+    build_id: str
+    offset: Count
+
+
+class StallRecord(Struct, kw_only=True):
+    pid: int
+    tid: int
+    start_ns: Count
+    duration_ns: Count
+    ongoing: bool
+    off_cpu_ns: Count
+    run_delay_ns: Count
+    transfers: Count
+    call: str | None = None
+    call_ns: Count | None = None
+    object: str | None = None
+    stack: list[Frame] = []
+    stack_cut: bool = False
+
+
+class ListenerDelta(Struct, kw_only=True):
+    inode: int
+    address: str
+    pids: list[int]
+    backlog: Count
+    queue_max: Count
+    drops: dict[str, Count] = {}
+    accept_waits: list[tuple[Count, Count]] = []
+
+
 class ThreadDelta(Struct, kw_only=True, omit_defaults=True, gc=False):
     # Both are None in the row that stands for threads not told apart.
     pid: int | None = None
@@ -82,6 +126,8 @@ class ThreadDelta(Struct, kw_only=True, omit_defaults=True, gc=False):
     switches: Count = 0
     calls: dict[str, CallDelta] = {}
     inside: Inside | None = None
+    loop: LoopDelta | None = None
+    signal_overflows: Count = 0
 
 
 class Unobserved(Struct, omit_defaults=True):
@@ -100,6 +146,9 @@ class Interval(Struct, tag="interval", kw_only=True, omit_defaults=True):
     threads: list[ThreadDelta] = []
     # For each call, pairs of a bucket and its count.
     histograms: dict[str, list[tuple[Count, Count]]] = {}
+    stalls: list[StallRecord] = []
+    # None where they could not be watched.
+    listeners: list[ListenerDelta] | None = None
     lost: dict[str, Count] = {}
 
 

@@ -1,0 +1,94 @@
+"""Sums of what a recording says about loops, stalls and listeners, in bounded memory."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from loopprof.collectors.records import ListenerDelta, LoopDelta, StallRecord
+
+MAX_STALLS = 100
+MAX_TIMELINE_POINTS = 240
+# A stall that was never seen to end may be only a thread on its way out, unless it is this long.
+_ABANDONED_STALL_NS = 1_000_000_000
+
+
+def _add_pairs(buckets: Counter[int], pairs: Iterable[tuple[int, int]]) -> None:
+    for bucket, count in pairs:
+        buckets[bucket] += count
+
+
+@dataclass
+class LoopTotals:
+    """One thread's part in a loop."""
+
+    mechanism: str = ""
+    fd: int | None = None
+    listener: int | None = None
+    counts: Counter[str] = field(default_factory=Counter)
+    busy_max_ns: int = 0
+    busy_buckets: Counter[int] = field(default_factory=Counter)
+
+    def add(self, delta: LoopDelta) -> None:
+        self.mechanism, self.fd, self.listener = delta.mechanism, delta.fd, delta.listener
+        self.counts.update(delta.counts)
+        self.busy_max_ns = max(self.busy_max_ns, delta.busy_max_ns)
+        _add_pairs(self.busy_buckets, delta.busy)
+
+
+@dataclass
+class Peaks:
+    """The greatest value in each step of time. Steps double as the series grows."""
+
+    values: list[int] = field(default_factory=list)
+    _step_intervals: int = 1
+    _intervals: int = 0
+
+    def add(self, value: int) -> None:
+        if self._intervals == MAX_TIMELINE_POINTS * self._step_intervals:
+            self.values = list(map(max, self.values[::2], self.values[1::2]))
+            self._step_intervals *= 2
+        if self._intervals % self._step_intervals == 0:
+            self.values.append(value)
+        self.values[-1] = max(self.values[-1], value)
+        self._intervals += 1
+
+
+@dataclass
+class ListenerTotals:
+    address: str
+    backlog: int = 0
+    pids: set[int] = field(default_factory=set)
+    queue: Peaks = field(default_factory=Peaks)
+    drops: Counter[str] = field(default_factory=Counter)
+    wait_buckets: Counter[int] = field(default_factory=Counter)
+
+    def add(self, delta: ListenerDelta) -> None:
+        self.backlog = delta.backlog
+        self.pids = set(delta.pids) or self.pids
+        self.queue.add(delta.queue_max)
+        self.drops.update(delta.drops)
+        _add_pairs(self.wait_buckets, delta.accept_waits)
+
+
+@dataclass
+class WorstStalls:
+    """A stall in progress is in each interval that it spans. The latest word on it stands."""
+
+    _by_start: dict[tuple[int, int], StallRecord] = field(default_factory=dict)
+    _latest: list[StallRecord] = field(default_factory=list)
+
+    def add(self, stalls: list[StallRecord]) -> None:
+        self._latest = stalls
+        self._by_start.update({(stall.tid, stall.start_ns): stall for stall in stalls})
+        if len(self._by_start) > 2 * MAX_STALLS:
+            self._by_start = {(stall.tid, stall.start_ns): stall for stall in self.worst_first()}
+
+    def worst_first(self) -> list[StallRecord]:
+        stalls = [
+            stall
+            for stall in self._by_start.values()
+            if not stall.ongoing
+            or stall.duration_ns >= _ABANDONED_STALL_NS
+            or stall in self._latest
+        ]
+        return sorted(stalls, key=lambda stall: -stall.duration_ns)[:MAX_STALLS]
