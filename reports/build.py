@@ -8,6 +8,7 @@ from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.profile import Profile, Source, Thread
 from loopprof.reports import flat
 from loopprof.reports.correction import Corrector
+from loopprof.reports.health import health_of
 from loopprof.reports.model import REPORT_FORMAT, Group, Origin, Report, UnfinishedCall
 
 Grouping = Literal["process", "thread"]
@@ -79,6 +80,7 @@ def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False
     cpu, syscalls = corrector.figures_of(scaled.threads(), flat.histograms_of(scaled))
     duration_ns = sum(source.duration_ns for source in profile.sources)
     covered_ns = sum(source.covered_ns for source in profile.sources)
+    health = health_of(profile)
     return Report(
         format=REPORT_FORMAT,
         duration_ns=duration_ns,
@@ -91,6 +93,10 @@ def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False
         syscalls=syscalls,
         roles=flat.roles_of(syscalls),
         unfinished_calls=_unfinished_calls(profile),
+        loops=health.loops,
+        listeners=health.listeners,
+        stalls=health.stalls,
+        findings=health.findings,
         correction=corrector.correction(),
         sampling=corrector.sampling(),
         groups=_groups(corrector, by) if by else None,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from loopprof.reports.accuracy import estimate_notice, tracing_cost
 from loopprof.reports.document import Block, Heading, Paragraph, Table
 from loopprof.reports.flat_tables import flat_table, role_table
+from loopprof.reports.health_layout import details, verdict
 from loopprof.reports.model import Group, Origin, Report, UnfinishedCall
 from loopprof.reports.words import count, duration, percent, plural, ratio
 
@@ -112,8 +113,10 @@ def _group(report: Report, group: Group) -> Iterator[Block]:
 def lay_out(report: Report) -> list[Block]:
     blocks = [
         *_overview(report),
+        *verdict(report),
         *_flat_profile(report),
         *_errors(report),
+        *details(report),
         *_unfinished_calls(report),
     ]
     for group in report.groups or []:

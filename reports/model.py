@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from loopprof.collectors.calibration import Figure
 from loopprof.collectors.records import Target
+from loopprof.reports.loop_model import Finding, Listener, Loop, Stall
 
 REPORT_FORMAT = 1
 
@@ -103,6 +104,10 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     syscalls: list[Syscall]
     roles: list[Role]
     unfinished_calls: list[UnfinishedCall]
+    loops: list[Loop]
+    listeners: list[Listener] | None
+    stalls: list[Stall] | None
+    findings: list[Finding]
     correction: Correction | None = None
     sampling: Sampling | None = None
     groups: list[Group] | None = None

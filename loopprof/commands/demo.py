@@ -17,6 +17,8 @@ from loopprof.reports.build import build_report
 
 _REQUESTS_PER_S = 3000
 _REQUESTS_PER_CONNECTION = 10
+_ILL_REQUESTS_PER_S = 200
+_ILL_IDLE_CONNECTIONS = 2000
 # The load is stopped with the recording. This bounds it even so, and leaves time for a password.
 _SPARE_LOAD_S = 120
 
@@ -30,11 +32,15 @@ def demo(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", readable=False, help="Keep the profile."),
     ] = None,
+    ill: Annotated[
+        bool, typer.Option("--ill", help="Show a server with a fault, and its diagnosis.")
+    ] = False,
 ) -> None:
     """Start the reference server, load it on loopback, attach to it and print the report."""
-    mechanism = "epoll-et" if sys.platform == "linux" else "kqueue"
+    mechanism = "poll" if ill else "epoll-et" if sys.platform == "linux" else "kqueue"
     load = LoadOptions(
-        rate=_REQUESTS_PER_S,
+        rate=_ILL_REQUESTS_PER_S if ill else _REQUESTS_PER_S,
+        idle=_ILL_IDLE_CONNECTIONS if ill else None,
         requests_per_connection=_REQUESTS_PER_CONNECTION,
         duration_s=duration_s + _SPARE_LOAD_S,
     )

@@ -9,9 +9,9 @@
 #include "header.h"
 #include "interval.h"
 #include "json.h"
-#include "windows.h"
 #include "listeners.h"
 #include "stalls.h"
+#include "windows.h"
 
 /* How soon we notice that the last target has gone. */
 static const uint64_t EXIT_CHECK_NS = 50 * NS_PER_MS;

@@ -35,11 +35,9 @@ static __always_inline struct sock *sock_of(struct file *file)
     return BPF_CORE_READ(socket, sk);
 }
 
-static __always_inline bool is_blocking_signalfd(struct file *file)
+static __always_inline bool is_signalfd(struct file *file)
 {
     __u64 prefix = 0;
-    if (BPF_CORE_READ(file, f_flags) & O_NONBLOCK)
-        return false;
     bpf_probe_read_kernel(&prefix, sizeof prefix, BPF_CORE_READ(file, f_path.dentry, d_name.name));
     return prefix == *(const __u64 *)"[signalfd]";
 }
@@ -52,7 +50,7 @@ static __noinline enum medium medium_of(struct task_struct *task, __u32 fd)
     case SOCKFS_MAGIC:
         return MEDIUM_SOCKET;
     case ANON_INODE_FS_MAGIC:
-        return is_blocking_signalfd(file) ? MEDIUM_SIGNALFD : MEDIUM_OTHER;
+        return is_signalfd(file) ? MEDIUM_SIGNALFD : MEDIUM_OTHER;
     case PROC_SUPER_MAGIC:
     case SYSFS_MAGIC:
     case CGROUP_SUPER_MAGIC:

@@ -114,6 +114,17 @@ static __always_inline void end_iteration(struct task_struct *task, struct threa
     }
 }
 
+static __always_inline void begin_waiting(struct task_struct *task, struct thread_state *state,
+                                          struct loop *loop, bool may_sleep)
+{
+    __u64 now_ns = state->entered_ns;
+    if (is_busy(&state->iteration))
+        end_iteration(task, state, loop, now_ns);
+    state->made_progress = false;
+    state->wait_may_sleep = may_sleep;
+    state->last_wait_ns = state->waiting_since_ns = now_ns;
+}
+
 static __always_inline bool may_be_wait(enum part part)
 {
     return part != PART_NONE && part <= PART_READ;
@@ -129,13 +140,8 @@ static __always_inline void enter_wait(struct task_struct *task, struct thread_s
     wait.may_sleep |= asleep; /* we cannot read another process's timeout */
     if (!belongs_to_loop(state, loop, &wait))
         return;
-    __u64 now_ns = state->entered_ns;
-    if (is_busy(&state->iteration))
-        end_iteration(task, state, loop, now_ns);
     loop->counters[LOOP_SCANNED] += wait.scanned;
-    state->made_progress = false;
-    state->wait_may_sleep = wait.may_sleep;
-    state->last_wait_ns = state->waiting_since_ns = now_ns;
+    begin_waiting(task, state, loop, wait.may_sleep);
 }
 
 /* A thread that waits for SIGTERM is no loop. One that gets I/O signals, or reads them, is. */

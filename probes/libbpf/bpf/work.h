@@ -86,6 +86,17 @@ static __always_inline void note_transfer(struct thread_state *state, struct loo
     }
 }
 
+/* Other loops read a non-blocking one like any descriptor. A signal loop does so to poll. */
+static __always_inline void note_signalfd_read(struct task_struct *task, struct thread_state *state,
+                                               struct loop *loop, int fd)
+{
+    struct file *file = file_at(task, fd);
+    if (!(BPF_CORE_READ(file, f_flags) & O_NONBLOCK))
+        start_signal_loop(state, MECHANISM_SIGNALFD, fd);
+    else if (loop->mechanism == MECHANISM_SIGNALFD)
+        begin_waiting(task, state, loop, false);
+}
+
 /* A thread with no loop: this call may be the first sign of one, and Go accepts on any thread. */
 static __always_inline bool matters_without_loop(enum part part, long result)
 {
@@ -105,7 +116,7 @@ static __always_inline void note_work(struct task_struct *task, struct thread_st
     if (part >= PART_READ && part <= PART_SEND) {
         enum medium medium = part >= PART_RECV ? MEDIUM_SOCKET : medium_of(task, fd);
         if (medium == MEDIUM_SIGNALFD)
-            start_signal_loop(state, MECHANISM_SIGNALFD, fd);
+            note_signalfd_read(task, state, loop, fd);
         else if (state->loop_rank)
             note_transfer(state, loop, medium, part == PART_WRITE || part == PART_SEND, fd, result);
     } else if (part == PART_ACCEPT) {

@@ -1,0 +1,111 @@
+"""Rules about what keeps ready events waiting."""
+
+from collections.abc import Iterator
+
+from loopprof.reports.findings.scene import Scene
+from loopprof.reports.loop_model import Finding, Stall
+from loopprof.reports.words import count, duration, percent, plural
+
+CRITICAL_STALL_NS = 1_000_000_000
+STARVED_SHARE_OF_TIME = 0.25
+STARVED_SHARE_OF_CPU = 0.5
+STARVED_LEAST_NS = 100_000_000
+
+_ADVICE_BY_CALL = {
+    "futex": "Shorten what holds the lock, or do not take it on the loop.",
+    "nanosleep": "Replace the sleep with a timer of the loop.",
+    "clock_nanosleep": "Replace the sleep with a timer of the loop.",
+    "poll": "A library, often the resolver, is waiting by itself. Use an asynchronous one.",
+    "ppoll": "A library, often the resolver, is waiting by itself. Use an asynchronous one.",
+    "wait4": "Wait for the child by a signal or a pidfd.",
+}
+
+
+def stall_cause(stall: Stall) -> str:
+    """Such as `blocked in fsync on /var/log/app.log`."""
+    cause = stall.kind.replace("-", " ")
+    if stall.kind == "backlog":
+        return "working through a backlog"
+    if stall.call and (stall.call_ns or 0) > stall.duration_ns / 2:
+        cause = "blocked" if stall.kind == "blocked" else "running"
+        return f"{cause} in {stall.call}" + (f" on {stall.object}" if stall.object else "")
+    return cause
+
+
+def _stall_advice(stall: Stall) -> str:
+    if stall.kind == "computing":
+        return "Split the work into slices, or move it to another thread."
+    if stall.call is None:
+        return "It slept outside any long call: look for page faults, or many short blocking calls."
+    return _ADVICE_BY_CALL.get(
+        stall.call, "Make that call non-blocking, or move it to another thread."
+    )
+
+
+def loop_stall(scene: Scene) -> Iterator[Finding]:
+    for loop in scene.loops:
+        stalls = [
+            stall
+            for stall in scene.stalls
+            if stall.tid in loop.tids and stall.kind in ("blocked", "computing")
+        ]
+        if not stalls:
+            continue
+        worst = stalls[0]
+        # Only the worst are kept, so past some number this is a lower bound.
+        at_least = "" if loop.counts["stalls"] <= len(scene.stalls) else "at least "
+        lasted = "has lasted" if worst.ongoing else "lasted"
+        ending = ", and had not ended" if worst.ongoing else ""
+        yield Finding(
+            id="loop-stall",
+            severity="critical" if worst.duration_ns >= CRITICAL_STALL_NS else "warning",
+            pid=loop.pid,
+            summary=f"The loop of {loop.label} stalled {at_least}{plural(len(stalls), 'time')}. "
+            f"The worst {lasted} {duration(worst.duration_ns)}, {stall_cause(worst)}{ending}. "
+            "Every client of that loop waited meanwhile.",
+            evidence={
+                "stalls": len(stalls),
+                "total_ns": sum(stall.duration_ns for stall in stalls),
+                "worst_ns": worst.duration_ns,
+                "kind": worst.kind,
+                "call": worst.call,
+            },
+            advice=_stall_advice(worst),
+        )
+
+
+def cpu_starved(scene: Scene) -> Iterator[Finding]:
+    for loop in scene.loops:
+        delay_ns = loop.counts["run_delay_ns"]
+        enough_ns = max(
+            STARVED_SHARE_OF_TIME * scene.source.covered_ns,
+            STARVED_SHARE_OF_CPU * loop.cpu_ns,
+            STARVED_LEAST_NS,
+        )
+        if delay_ns < enough_ns:
+            continue
+        yield Finding(
+            id="cpu-starved",
+            severity="warning",
+            pid=loop.pid,
+            summary=f"The loop of {loop.label} waited {duration(delay_ns)} for a CPU and ran for "
+            f"{duration(loop.cpu_ns)}: {percent(delay_ns / (delay_ns + loop.cpu_ns))}% of the time "
+            "that it had work was spent in the run queue.",
+            evidence={"run_delay_ns": delay_ns, "cpu_ns": loop.cpu_ns},
+            advice="Give it more CPUs, raise its cgroup's quota, or move what competes with it.",
+        )
+
+
+def signal_overflow(scene: Scene) -> Iterator[Finding]:
+    for thread in scene.source.threads.values():
+        if thread.signal_overflows:
+            yield Finding(
+                id="signal-overflow",
+                severity="warning",
+                pid=thread.pid,
+                summary=f"The signal queue of {thread.name} (pid {thread.pid}) overflowed, and "
+                f"SIGIO replaced {count(thread.signal_overflows)} of its I/O signals. Those "
+                "clients hang until it polls every descriptor.",
+                evidence={"dropped_signals": thread.signal_overflows},
+                advice="Raise RLIMIT_SIGPENDING (ulimit -i), or use epoll, which cannot overflow.",
+            )

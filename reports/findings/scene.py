@@ -1,0 +1,18 @@
+"""What a rule looks at."""
+
+from dataclasses import dataclass
+
+from loopprof.collectors.profile import Source
+from loopprof.reports.loop_model import Listener, Stall
+from loopprof.reports.loops import LoopThreads
+
+
+@dataclass
+class Scene:
+    """One recording, as observed: nothing here is scaled or corrected."""
+
+    source: Source
+    loops: list[LoopThreads]
+    # By the socket's inode.
+    listeners: dict[int, Listener]
+    stalls: list[Stall]

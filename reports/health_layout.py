@@ -1,0 +1,157 @@
+"""Lays out the verdict, the loops, the listeners and the stalls."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from loopprof.reports.document import Block, Heading, Paragraph, Table
+from loopprof.reports.findings.latency import stall_cause
+from loopprof.reports.loop_model import Listener, Loop, StackFrame, Stall
+from loopprof.reports.model import Report
+from loopprof.reports.words import UNKNOWN, count, duration, percent, plural, ratio
+
+MAX_FINDINGS = 8
+MAX_LOOPS = 16
+MAX_STALLS = 5
+MAX_FRAMES = 12
+_BARS = "▁▂▃▄▅▆▇█"
+_SPARKLINE_COLUMNS = 20
+
+
+def _all_clear(report: Report) -> str:
+    if report.stalls is None:
+        return "Not checked: this tracer records too little for any finding but fd-limit."
+    if not report.loops:
+        return "No event loop was seen, so there was none to check."
+    unchecked = " Listeners could not be checked." if report.listeners is None else ""
+    if report.observed_fraction < 0.999:
+        return (
+            f"Problems: none seen in the {percent(report.observed_fraction)}% observed.{unchecked}"
+        )
+    return f"No problems found.{unchecked}"
+
+
+def verdict(report: Report) -> Iterator[Block]:
+    if not report.findings:
+        yield Heading("Verdict")
+        yield Paragraph(_all_clear(report))
+    for finding in report.findings[:MAX_FINDINGS]:
+        yield Heading(f"{finding.severity.capitalize()}: {finding.id}")
+        yield Paragraph(f"{finding.summary} {finding.advice}")
+    if (rest := len(report.findings) - MAX_FINDINGS) > 0:
+        yield Paragraph(f"--format json has {plural(rest, 'more finding')}.")
+
+
+def _decimal(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.{0 if value >= 100 else 2}f}"
+
+
+def _who(loop: Loop) -> str:
+    if len(loop.tids) > 1:
+        return f"{loop.name} ({loop.pid}, {len(loop.tids)} threads)"
+    return f"{loop.name} ({loop.tids[0]})"
+
+
+def _timing_row(loop: Loop) -> list[str]:
+    return [
+        percent(loop.utilization),
+        count(loop.iterations),
+        duration(loop.busy_p50_ns),
+        duration(loop.busy_p99_ns),
+        duration(loop.busy_max_ns),
+        duration(loop.run_delay_ns),
+        loop.mechanism,
+        _who(loop),
+    ]
+
+
+def _work_row(loop: Loop) -> list[str]:
+    idle_wakes = (loop.empty_wakes or 0) + (loop.timed_out_wakes or 0)
+    file_calls = sum((side or {}).get("file", 0) for side in (loop.reads, loop.writes))
+    return [
+        _decimal(loop.events_per_wake),
+        percent(ratio(idle_wakes, loop.iterations)),
+        _decimal(loop.control_calls_per_event),
+        count(loop.eagain_calls),
+        count(loop.accept_phases_per_s),
+        _decimal(loop.connections_per_phase),
+        f"{count(file_calls)} in {duration(loop.file_io_ns)}" if file_calls else "0",
+        str(loop.tids[0]),
+    ]
+
+
+def _loops(loops: list[Loop]) -> Iterator[Block]:
+    shown = loops[:MAX_LOOPS]
+    yield Heading("Event loops" + (f", {MAX_LOOPS} of {len(loops):,}" if loops != shown else ""))
+    columns = ["% busy", "iterations", "busy p50", "p99", "max", "cpu wait", "waits in", "thread"]
+    yield Table(columns, [_timing_row(loop) for loop in shown], word_columns=2)
+    for reason in sorted({loop.reason for loop in shown if loop.reason}):
+        yield Paragraph(f"Busy time is unknown where {reason}.")
+    if rows := [_work_row(loop) for loop in shown if loop.events]:
+        columns = ["events/wake", "% empty", "ctl/event", "EAGAIN", "accept phases/s"]
+        yield Table([*columns, "conns/phase", "file I/O", "thread"], rows)
+
+
+def _sparkline(listener: Listener) -> str:
+    depths = listener.queue_timeline
+    step = -(-len(depths) // _SPARKLINE_COLUMNS)
+    peaks = (max(depths[at : at + step]) for at in range(0, len(depths), step))
+    full = max(listener.backlog, listener.queue_max, 1)
+    return "".join(_BARS[peak * (len(_BARS) - 1) // full] for peak in peaks)
+
+
+def _listeners(listeners: list[Listener]) -> Iterator[Block]:
+    rows = [
+        [
+            count(listener.accepted),
+            duration(listener.accept_wait_p50_ns),
+            duration(listener.accept_wait_p99_ns),
+            count(listener.drops),
+            count(listener.backlog),
+            count(listener.queue_max),
+            _sparkline(listener),
+            listener.address,
+        ]
+        for listener in listeners
+    ]
+    columns = ["accepted", "wait p50", "p99", "drops", "backlog", "queue max", "queue", "address"]
+    yield Heading("Listeners")
+    yield Table(columns, rows, word_columns=2)
+
+
+def _frame_name(frame: StackFrame) -> str:
+    if frame.module is None:
+        return "[JIT code]"
+    module = PurePosixPath(frame.module).name
+    return f"{frame.function} ({module})" if frame.function else f"{module}+{frame.offset:#x}"
+
+
+def _stall(stall: Stall) -> Iterator[Block]:
+    when = f" at {stall.at.astimezone().time().isoformat('milliseconds')}" if stall.at else ""
+    length = duration(stall.duration_ns) + (" so far" if stall.ongoing else "")
+    yield Heading(f"Stall of {length}{when} in {stall.name} ({stall.tid})")
+    call = f" Its longest call was {stall.call}, {duration(stall.call_ns)}." if stall.call else ""
+    cause = stall_cause(stall)
+    yield Paragraph(
+        f"{cause[0].upper()}{cause[1:]}. CPU {duration(stall.cpu_ns)}, blocked "
+        f"{duration(stall.blocked_ns)}, waiting to run {duration(stall.run_delay_ns)}.{call}"
+    )
+    rows = [[str(n), _frame_name(frame)] for n, frame in enumerate(stall.stack[:MAX_FRAMES])]
+    if len(stall.stack) > MAX_FRAMES:
+        rows.append(["", f"[{plural(len(stall.stack) - MAX_FRAMES, 'more frame')}]"])
+    elif rows and stall.stack_cut:
+        rows.append(["", "[cut: no frame pointer from here]"])
+    if rows:
+        yield Table(["frame", "function"], rows)
+
+
+def details(report: Report) -> Iterator[Block]:
+    if report.loops:
+        yield from _loops(report.loops)
+    if report.listeners:
+        yield from _listeners(report.listeners)
+    # The worst of each cause, since a server tends to stall the same way again and again.
+    worst: dict[tuple[int, str], Stall] = {}
+    for stall in report.stalls or []:
+        worst.setdefault((stall.pid, stall_cause(stall)), stall)
+    for stall in list(worst.values())[:MAX_STALLS]:
+        yield from _stall(stall)

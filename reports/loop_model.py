@@ -1,0 +1,86 @@
+"""The parts of a report that are about event loops. docs/loops.md explains each key."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["critical", "warning"]
+StallKind = Literal["blocked", "computing", "waiting-to-run", "backlog"]
+
+
+class Loop(Struct, kw_only=True):
+    pid: int
+    tids: list[int]
+    name: str
+    mechanism: str
+    iterations: int
+    utilization: float | None
+    # Why busy time and utilization are unknown.
+    reason: str | None = None
+    busy_p50_ns: int | None = None
+    busy_p99_ns: int | None = None
+    busy_max_ns: int | None = None
+    run_delay_ns: int | None = None
+    events: int | None = None
+    events_per_wake: float | None = None
+    empty_wakes: int | None = None
+    timed_out_wakes: int | None = None
+    scanned_per_event: float | None = None
+    control_calls: dict[str, int] | None = None
+    control_calls_per_event: float | None = None
+    eagain_calls: int | None = None
+    accept_phases: int | None = None
+    accept_phases_per_s: float | None = None
+    connections_per_phase: float | None = None
+    reads: dict[str, int] | None = None
+    writes: dict[str, int] | None = None
+    file_io_ns: int | None = None
+
+
+class Listener(Struct, kw_only=True):
+    address: str
+    pids: list[int]
+    backlog: int
+    queue_max: int
+    queue_timeline: list[int]
+    drops: int
+    drops_by_cause: dict[str, int]
+    accepted: int
+    accept_wait_p50_ns: int | None
+    accept_wait_p99_ns: int | None
+
+
+class StackFrame(Struct, kw_only=True):
+    function: str | None
+    # None for code made at run time.
+    module: str | None
+    build_id: str | None
+    offset: int
+
+
+class Stall(Struct, kw_only=True):
+    pid: int
+    tid: int
+    name: str
+    at: datetime | None
+    duration_ns: int
+    ongoing: bool
+    kind: StallKind
+    cpu_ns: int
+    blocked_ns: int
+    run_delay_ns: int
+    call: str | None
+    call_ns: int | None
+    object: str | None
+    stack: list[StackFrame]
+    stack_cut: bool
+
+
+class Finding(Struct, kw_only=True):
+    id: str
+    severity: Severity
+    pid: int | None
+    summary: str
+    evidence: dict[str, float | str | None]
+    advice: str

@@ -1,0 +1,165 @@
+"""Gathers threads into event loops, and works out each loop's figures."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from loopprof.collectors.histogram import Histogram
+from loopprof.collectors.loop_totals import LoopTotals
+from loopprof.collectors.profile import Source, Thread
+from loopprof.reports.loop_model import Loop
+from loopprof.reports.words import ratio
+
+HANDED_AROUND = "several threads take turns to wait, so no one thread's time is the loop's"
+_MEDIA = ("socket", "file", "other")
+_CONTROL_COUNTS = {"add": "adds", "modify": "modifies", "delete": "deletes"}
+
+
+@dataclass
+class LoopThreads:
+    """A wait object and the threads that drive it."""
+
+    source: Source
+    pid: int
+    parts: list[tuple[Thread, LoopTotals]]
+
+    def __post_init__(self) -> None:
+        self.threads = [thread for thread, _ in self.parts]
+        self.tids = sorted(thread.tid or 0 for thread in self.threads)
+        self.name = min(self.threads, key=lambda thread: thread.tid or 0).name
+        self.mechanism = self.parts[0][1].mechanism
+        self.counts = sum((totals.counts for _, totals in self.parts), Counter[str]())
+        self.cpu_ns = sum(thread.cpu_ns for thread in self.threads)
+        self.handed_around = len(self.parts) > 1
+
+    @property
+    def label(self) -> str:
+        thread = "" if self.handed_around or self.tids == [self.pid] else f", tid {self.tids[0]}"
+        return f"{self.name} (pid {self.pid}{thread})"
+
+    @property
+    def elapsed_ns(self) -> int:
+        """How long the loop was watched."""
+        return min(self.counts["busy_ns"] + self.counts["wait_ns"], self.source.covered_ns)
+
+    @property
+    def utilization(self) -> float | None:
+        busy_ns = self.counts["busy_ns"]
+        return None if self.handed_around else ratio(busy_ns, busy_ns + self.counts["wait_ns"])
+
+    @property
+    def control_calls(self) -> int:
+        return sum(self.counts[name] for name in _CONTROL_COUNTS.values())
+
+    def cpu_ns_in(self, role: str) -> int:
+        return sum(
+            call.cpu_ns
+            for thread in self.threads
+            for name, call in thread.calls.items()
+            if self.source.header.roles.get(name) == role
+        )
+
+
+def loops_in(source: Source) -> list[LoopThreads]:
+    """Busiest first."""
+    members: defaultdict[tuple[int, str, int], list[tuple[Thread, LoopTotals]]] = defaultdict(list)
+    for index, thread in enumerate(source.threads.values()):
+        if thread.loop and thread.pid is not None:
+            # poll, select and signals have no wait object but the thread.
+            wait_object = -1 - index if thread.loop.fd is None else thread.loop.fd
+            members[thread.pid, thread.loop.mechanism, wait_object].append((thread, thread.loop))
+    loops = [LoopThreads(source, pid, parts) for (pid, _, _), parts in members.items()]
+    return sorted(loops, key=lambda loop: -loop.cpu_ns)
+
+
+def _add_busy_times(figures: Loop, loop: LoopThreads) -> None:
+    ((thread, totals),) = loop.parts
+    histogram = Histogram()
+    histogram.add(totals.busy_buckets, loop.source.header.histogram_bits)
+    figures.busy_p50_ns = histogram.percentile_ns(50, totals.busy_max_ns)
+    figures.busy_p99_ns = histogram.percentile_ns(99, totals.busy_max_ns)
+    # The longest may be one that has yet to end.
+    stalls = loop.source.stalls.worst_first()
+    stalled_ns = [stall.duration_ns for stall in stalls if stall.tid == thread.tid]
+    figures.busy_max_ns = max([totals.busy_max_ns, *stalled_ns]) or None
+
+
+def figures_of(loop: LoopThreads) -> Loop:
+    counts = loop.counts
+    figures = Loop(
+        pid=loop.pid,
+        tids=loop.tids,
+        name=loop.name,
+        mechanism=loop.mechanism,
+        iterations=counts["iterations"],
+        utilization=loop.utilization,
+        run_delay_ns=counts["run_delay_ns"],
+    )
+    if loop.handed_around:
+        figures.reason = HANDED_AROUND
+    else:
+        _add_busy_times(figures, loop)
+    if loop.mechanism == "io_uring":
+        return figures  # its events and its I/O pass through the ring, not through calls
+
+    figures.events = counts["events"]
+    figures.events_per_wake = ratio(counts["events"], counts["iterations"])
+    figures.empty_wakes = counts["empty_wakes"]
+    figures.timed_out_wakes = counts["timed_out_wakes"]
+    if loop.mechanism in ("select", "poll"):
+        figures.scanned_per_event = ratio(counts["scanned"], counts["events"])
+    figures.control_calls = {verb: counts[name] for verb, name in _CONTROL_COUNTS.items()}
+    figures.control_calls_per_event = ratio(loop.control_calls, counts["events"])
+    figures.eagain_calls = counts["eagain"]
+    figures.accept_phases = counts["accept_phases"]
+    figures.accept_phases_per_s = ratio(counts["accept_phases"] * 1e9, loop.elapsed_ns)
+    figures.connections_per_phase = ratio(counts["accepted"], counts["accept_phases"])
+    figures.reads = {medium: counts[f"{medium}_reads"] for medium in _MEDIA}
+    figures.writes = {medium: counts[f"{medium}_writes"] for medium in _MEDIA}
+    figures.file_io_ns = counts["file_ns"]
+    return figures
+
+
+def _mechanism_of(call: str) -> str | None:
+    words = {"epoll": "epoll", "kevent": "kqueue", "select": "select", "poll": "poll"}
+    return next((mechanism for word, mechanism in words.items() if word in call), None)
+
+
+def _loop_from_calls(source: Source, pid: int, mechanism: str, threads: list[Thread]) -> Loop:
+    waits = [
+        call
+        for thread in threads
+        for name, call in thread.calls.items()
+        if source.header.roles.get(name) == "wait" and _mechanism_of(name) == mechanism
+    ]
+    loop = Loop(
+        pid=pid,
+        tids=sorted(thread.tid or 0 for thread in threads),
+        name=threads[0].name,
+        mechanism=mechanism,
+        iterations=sum(call.calls for call in waits),
+        utilization=None,
+    )
+    if len(threads) > 1:
+        loop.reason = "this tracer cannot tell whether these threads share a wait object"
+    elif not source.ran_throughout(threads[0]):
+        loop.reason = "this tracer cannot tell when the loop began or ended"
+    else:
+        loop.utilization = max(1 - sum(call.wall_ns for call in waits) / source.covered_ns, 0)
+    return loop
+
+
+def loops_from_calls(source: Source) -> Iterable[Loop]:
+    """For a tracer that counts only calls: a thread's loop is the wait that it makes most."""
+    members: defaultdict[tuple[int, str], list[Thread]] = defaultdict(list)
+    for thread in source.threads.values():
+        waits = [
+            (call.calls, mechanism)
+            for name, call in thread.calls.items()
+            if source.header.roles.get(name) == "wait"
+            and call.calls
+            and (mechanism := _mechanism_of(name))
+        ]
+        if waits and thread.pid is not None:
+            members[thread.pid, max(waits)[1]].append(thread)
+    return [_loop_from_calls(source, *key, threads) for key, threads in members.items()]

@@ -1,0 +1,72 @@
+"""Tells which long iterations are a loop's stalls, and of what kind."""
+
+from loopprof.collectors.records import Frame, StallRecord
+from loopprof.reports.loop_model import StackFrame, Stall, StallKind
+from loopprof.reports.loops import LoopThreads
+
+# With a socket transfer this often, an iteration is long because much was ready.
+BACKLOG_TRANSFER_NS = 200_000
+
+
+def can_stall(loop: LoopThreads, all_loops: list[LoopThreads]) -> bool:
+    """Whether events go unseen while this loop's thread is away from its wait.
+
+    Pool threads and clients also poll now and then, and sleep elsewhere when they have no work.
+    """
+    if loop.handed_around:
+        return False
+    if loop.mechanism == "epoll" or loop.tids == [loop.pid]:
+        return True
+    alike = [each for each in all_loops if (each.pid, each.mechanism) == (loop.pid, loop.mechanism)]
+    return len(alike) == 1 and (loop.counts["accepted"] > 0 or loop.mechanism == "io_uring")
+
+
+def _frame(frame: Frame, functions: dict[Frame, str]) -> StackFrame:
+    return StackFrame(
+        function=functions.get(frame),
+        module=frame.module or None,
+        build_id=frame.build_id or None,
+        offset=frame.offset,
+    )
+
+
+def _stall(record: StallRecord, loop: LoopThreads) -> Stall:
+    run_delay_ns = min(record.run_delay_ns, record.duration_ns)
+    off_cpu_ns = min(max(record.off_cpu_ns, run_delay_ns), record.duration_ns)
+    shares_ns: dict[StallKind, int] = {
+        "computing": record.duration_ns - off_cpu_ns,
+        "blocked": off_cpu_ns - run_delay_ns,
+        "waiting-to-run": run_delay_ns,
+    }
+    kind = max(shares_ns, key=lambda kind: shares_ns[kind])
+    if kind == "computing" and record.transfers * BACKLOG_TRANSFER_NS >= shares_ns[kind]:
+        kind = "backlog"
+    return Stall(
+        pid=record.pid,
+        tid=record.tid,
+        name=loop.name,
+        at=loop.source.clock_time(record.start_ns),
+        duration_ns=record.duration_ns,
+        ongoing=record.ongoing,
+        kind=kind,
+        cpu_ns=shares_ns["computing"],
+        blocked_ns=shares_ns["blocked"],
+        run_delay_ns=run_delay_ns,
+        call=record.call,
+        call_ns=record.call_ns,
+        object=record.object,
+        stack=[_frame(frame, loop.source.functions) for frame in record.stack],
+        stack_cut=record.stack_cut,
+    )
+
+
+def stalls_of(loops: list[LoopThreads]) -> list[Stall]:
+    """Worst first. The loops are those of one recording."""
+    records = loops[0].source.stalls.worst_first() if loops else []
+    stalled_tids = {record.tid for record in records}
+    loop_of = {
+        loop.tids[0]: loop
+        for loop in loops
+        if loop.tids[0] in stalled_tids and can_stall(loop, loops)
+    }
+    return [_stall(record, loop_of[record.tid]) for record in records if record.tid in loop_of]
