@@ -50,6 +50,7 @@ def _command(name, port, folder):
 class RealServer:
     def __init__(self, name, pid, port):
         self.pid, self.port = pid, port
+        self.url = f"http://127.0.0.1:{port}"
         self.request = b"PING\r\n" if name == "redis" else HTTP_REQUEST
 
     def ask(self, request=None, times=1):
