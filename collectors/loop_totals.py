@@ -84,11 +84,9 @@ class WorstStalls:
             self._by_start = {(stall.tid, stall.start_ns): stall for stall in self.worst_first()}
 
     def worst_first(self) -> list[StallRecord]:
-        stalls = [
-            stall
-            for stall in self._by_start.values()
-            if not stall.ongoing
-            or stall.duration_ns >= _ABANDONED_STALL_NS
-            or stall in self._latest
-        ]
+        stalls = filter(self._stands, self._by_start.values())
         return sorted(stalls, key=lambda stall: -stall.duration_ns)[:MAX_STALLS]
+
+    def _stands(self, stall: StallRecord) -> bool:
+        abandoned = stall.ongoing and stall not in self._latest
+        return not abandoned or stall.duration_ns >= _ABANDONED_STALL_NS

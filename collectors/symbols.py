@@ -73,7 +73,7 @@ def name_functions(stalls: Iterable[StallRecord]) -> dict[Frame, str]:
                 # A return address may lie just past the end of its function.
                 frames[frame.module, frame.build_id][frame.offset - (depth > 0)] = frame
                 pids[frame.module] = stall.pid
-    functions = {}
+    functions: dict[Frame, str] = {}
     for (module, build_id), frame_at in frames.items():
         # The second path reaches into the container of a target that still runs.
         for path in module, f"/proc/{pids[module]}/root{module}":

@@ -6,28 +6,44 @@ from pathlib import PurePosixPath
 from loopprof.reports.document import Block, Heading, Paragraph, Table
 from loopprof.reports.findings.latency import stall_cause
 from loopprof.reports.loop_model import Listener, Loop, StackFrame, Stall
-from loopprof.reports.model import Report
+from loopprof.reports.model import Report, UnfinishedCall
 from loopprof.reports.words import UNKNOWN, count, duration, percent, plural, ratio
 
 MAX_FINDINGS = 8
 MAX_LOOPS = 16
 MAX_STALLS = 5
 MAX_FRAMES = 12
+# Where the main thread of an idle server sleeps while other threads or processes serve.
+_SUPERVISING_CALLS = ("futex", "rt_sigsuspend", "wait4", "waitid")
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_COLUMNS = 20
+
+
+def _held_main_thread(report: Report) -> UnfinishedCall | None:
+    if any(loop.iterations for loop in report.loops):
+        return None
+    held = (
+        call
+        for call in report.unfinished_calls
+        if call.before_start and call.tid == call.pid and call.role not in ("wait", "accept")
+    )
+    return next((call for call in held if call.call not in _SUPERVISING_CALLS), None)
 
 
 def _all_clear(report: Report) -> str:
     if report.stalls is None:
         return "Not checked: this tracer records too little for any finding but fd-limit."
+    if held := _held_main_thread(report):
+        return (
+            f"Cannot tell: no loop turned, and {held.name} ({held.tid}) was inside {held.call} "
+            "throughout. If that thread runs the loop, it is stalled."
+        )
     if not report.loops:
         return "No event loop was seen, so there was none to check."
-    unchecked = " Listeners could not be checked." if report.listeners is None else ""
-    if report.observed_fraction < 0.999:
-        return (
-            f"Problems: none seen in the {percent(report.observed_fraction)}% observed.{unchecked}"
-        )
-    return f"No problems found.{unchecked}"
+    words = "No problems found."
+    if report.sampling:
+        words = f"Problems: none seen in the {percent(report.observed_fraction)}% observed."
+    return words + (" Listeners could not be checked." if report.listeners is None else "")
 
 
 def verdict(report: Report) -> Iterator[Block]:

@@ -28,6 +28,8 @@ class LoopThreads:
         self.tids = sorted(thread.tid or 0 for thread in self.threads)
         self.name = min(self.threads, key=lambda thread: thread.tid or 0).name
         self.mechanism = self.parts[0][1].mechanism
+        # The inode of the socket that it accepts on.
+        self.listener = max(totals.listener or 0 for _, totals in self.parts) or None
         self.counts = sum((totals.counts for _, totals in self.parts), Counter[str]())
         self.cpu_ns = sum(thread.cpu_ns for thread in self.threads)
         self.handed_around = len(self.parts) > 1

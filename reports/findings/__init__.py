@@ -7,6 +7,7 @@ from loopprof.reports.loop_model import Finding
 # Worst first: clients turned away, then clients kept waiting, then CPU wasted.
 _RULES = (
     accepting.fd_limit,
+    latency.stalled_before_attach,
     latency.loop_stall,
     accepting.listen_overflow,
     latency.cpu_starved,

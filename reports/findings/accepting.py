@@ -22,9 +22,8 @@ def fd_limit(scene: Scene) -> Iterator[Finding]:
     for thread in scene.source.threads.values():
         for name, call in thread.calls.items():
             if scene.source.header.roles.get(name) == "accept":
-                failures[thread.pid].update(
-                    {e: call.errors.get(e, 0) for e in ("EMFILE", "ENFILE")}
-                )
+                for error in "EMFILE", "ENFILE":
+                    failures[thread.pid][error] += call.errors.get(error, 0)
                 names[thread.pid] = thread.name
     for pid, errors in failures.items():
         if errors.total() < LEAST_FD_FAILURES:
@@ -68,8 +67,8 @@ def listen_overflow(scene: Scene) -> Iterator[Finding]:
 def thundering_herd(scene: Scene) -> Iterator[Finding]:
     by_listener: defaultdict[int, list[LoopThreads]] = defaultdict(list)
     for loop in scene.loops:
-        for inode in {totals.listener for _, totals in loop.parts if totals.listener}:
-            by_listener[inode].append(loop)
+        if loop.listener:
+            by_listener[loop.listener].append(loop)
     for workers in by_listener.values():
         counts = sum((loop.counts for loop in workers), Counter[str]())
         misses, accepted = counts["accept_misses"], counts["accepted"]
@@ -93,7 +92,7 @@ def thundering_herd(scene: Scene) -> Iterator[Finding]:
 
 def _fellow_workers(scene: Scene, worker: LoopThreads) -> list[LoopThreads]:
     """The other loops that take, or could take, connections for the same address."""
-    own = scene.listeners.get(worker.parts[0][1].listener or 0)
+    own = scene.listeners.get(worker.listener or 0)
     if not own:
         return []
     same = {inode: each for inode, each in scene.listeners.items() if each.address == own.address}
@@ -103,9 +102,7 @@ def _fellow_workers(scene: Scene, worker: LoopThreads) -> list[LoopThreads]:
         for loop in scene.loops
         if loop is not worker
         and (loop.mechanism, loop.handed_around) == (worker.mechanism, False)
-        and (
-            loop.parts[0][1].listener in same or (loop.pid in other_pids and loop.pid in loop.tids)
-        )
+        and (loop.listener in same or (loop.pid in other_pids and loop.tids == [loop.pid]))
     ]
 
 

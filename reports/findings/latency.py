@@ -10,6 +10,10 @@ CRITICAL_STALL_NS = 1_000_000_000
 STARVED_SHARE_OF_TIME = 0.25
 STARVED_SHARE_OF_CPU = 0.5
 STARVED_LEAST_NS = 100_000_000
+# Threads that wake each other also queue, often but briefly.
+STARVED_NS_PER_SWITCH = 250_000
+HUNG_LEAST_NS = 500_000_000
+HUNG_CPU_SHARE = 0.5
 
 _ADVICE_BY_CALL = {
     "futex": "Shorten what holds the lock, or do not take it on the loop.",
@@ -36,7 +40,7 @@ def _stall_advice(stall: Stall) -> str:
     if stall.kind == "computing":
         return "Split the work into slices, or move it to another thread."
     if stall.call is None:
-        return "It slept outside any long call: look for page faults, or many short blocking calls."
+        return "It slept in no long call: look for page faults, a stop signal or many short calls."
     return _ADVICE_BY_CALL.get(
         stall.call, "Make that call non-blocking, or move it to another thread."
     )
@@ -74,6 +78,38 @@ def loop_stall(scene: Scene) -> Iterator[Finding]:
         )
 
 
+def stalled_before_attach(scene: Scene) -> Iterator[Finding]:
+    """A loop that never reaches its wait is never seen, but its listener gives it away."""
+    source = scene.source
+    if source.covered_ns < HUNG_LEAST_NS or source.header.budget:
+        return
+    watched_pids = {loop.pid for loop in scene.loops if loop.counts["iterations"]}
+    watched_pids |= {stall.pid for stall in scene.stalls}
+    for thread in source.threads.values():
+        if thread.tid != thread.pid or thread.loop or not source.ran_throughout(thread):
+            continue
+        own = [each for each in scene.listeners.values() if thread.pid in each.pids]
+        if not own or any(each.accepted or watched_pids & set(each.pids) for each in own):
+            continue
+        queued = sum(min(each.queue_timeline) for each in own)
+        computing = thread.cpu_ns >= HUNG_CPU_SHARE * source.covered_ns
+        if not queued and not computing:
+            continue
+        call = next((inside.call for each, inside in source.unfinished if each is thread), None)
+        doing = f"is inside {call}" if call and not computing else "is computing"
+        yield Finding(
+            id="loop-stall",
+            severity="critical",
+            pid=thread.pid,
+            summary=f"{thread.name} (pid {thread.pid}) listens on {own[0].address}, but neither "
+            f"waited for events nor accepted in all {duration(source.covered_ns)}. Its main thread "
+            f"{doing}, with {plural(queued, 'connection')} queued.",
+            evidence={"worst_ns": source.covered_ns, "queued": queued, "call": call},
+            advice="The stall began before the recording, so it has no stack. Take one with a "
+            "debugger.",
+        )
+
+
 def cpu_starved(scene: Scene) -> Iterator[Finding]:
     for loop in scene.loops:
         delay_ns = loop.counts["run_delay_ns"]
@@ -81,6 +117,7 @@ def cpu_starved(scene: Scene) -> Iterator[Finding]:
             STARVED_SHARE_OF_TIME * scene.source.covered_ns,
             STARVED_SHARE_OF_CPU * loop.cpu_ns,
             STARVED_LEAST_NS,
+            STARVED_NS_PER_SWITCH * sum(thread.switches for thread in loop.threads),
         )
         if delay_ns < enough_ns:
             continue

@@ -1,4 +1,3 @@
-import os
 from contextlib import contextmanager
 
 import pytest
@@ -6,20 +5,9 @@ import pytest
 from support.cli import finish, recording, report_of
 from support.servers import RealServer
 
-# Ahead of whatever else the machine runs, so that no server is short of CPU by accident.
-FAVOURED = -15
-
-
-@pytest.fixture(autouse=True)
-def _favoured(root):
-    before = os.getpriority(os.PRIO_PROCESS, 0)
-    os.setpriority(os.PRIO_PROCESS, 0, FAVOURED)
-    yield
-    os.setpriority(os.PRIO_PROCESS, 0, before)
-
 
 @pytest.fixture
-def start_ill(start_target, tmp_path):
+def start_ill(root, start_target, tmp_path):
     def start(fault):
         target = start_target("ill", fault, tmp_path / "file")
         return RealServer("ill", target.pid, int(target.process.stdout.readline()))
@@ -28,7 +16,7 @@ def start_ill(start_target, tmp_path):
 
 
 @pytest.fixture
-def watching(profile):
+def watching(root, profile):
     """Records a pid during the block. The dictionary that it yields then holds the report."""
 
     @contextmanager

@@ -104,7 +104,7 @@ def test_queue_depth_drops_and_time_in_the_queue(start_ill, watching):
     assert 290e6 < listener["accept_wait_p50_ns"] < 500e6
 
 
-def test_listeners_in_another_network_namespace(start_command, compiled, profile):
+def test_listeners_in_another_network_namespace(root, start_command, compiled, profile):
     script = 'ip link set lo up && exec "$0" none'
     target = start_command("unshare", "--net", "sh", "-c", script, compiled("ill"))
     port = int(target.process.stdout.readline())

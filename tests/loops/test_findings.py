@@ -83,8 +83,8 @@ def test_go_short_of_cpu(watching, tmp_path):
     pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
     hog = [*pinned, "timeout", "20", "sh", "-c", "while :; do :; done"]
     with (
-        real_server("go", tmp_path, prefix=[*pinned, "nice", "-n", "5"]) as server,
-        subprocess.Popen(hog) as competitor,
+        real_server("go", tmp_path, prefix=pinned) as server,
+        subprocess.Popen(hog, start_new_session=True) as competitor,
     ):
         with watching(server.pid) as report:
             run_load(server.url, LoadOptions(connections=16, duration_s=1))
@@ -105,7 +105,21 @@ def test_a_stall_still_in_progress(start_ill, watching):
     assert stall["stack"][0]["function"].endswith("pause")
 
 
-def test_the_ill_demo():
+def test_a_stall_that_began_before_attach(start_ill, watching):
+    server = start_ill("hang")
+    with socket.create_connection(("127.0.0.1", server.port)) as first:
+        first.sendall(HTTP_REQUEST)
+        with watching(server.pid) as unsure:
+            time.sleep(0.6)
+        with socket.create_connection(("127.0.0.1", server.port)), watching(server.pid) as report:
+            time.sleep(0.6)
+    assert unsure["ids"] == []
+    assert "Cannot tell: no loop turned" in unsure["text"]
+    assert report["ids"] == ["loop-stall"]
+    assert report["findings"][0]["evidence"]["queued"] == 1
+
+
+def test_the_ill_demo(root):
     result = run("demo", "--ill", "-d", 1)
     assert result.returncode == 0, result.stderr
     assert "Warning: idle-scan" in result.stdout
