@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from loopprof.collectors.errors import UsageError
-from loopprof.reports.diff_model import DIFF_FORMAT, Diff, FindingChange, Means, Row, Scope
+from loopprof.reports.diff_findings import finding_changes
+from loopprof.reports.diff_model import DIFF_FORMAT, Diff, Means, Row, Scope
 from loopprof.reports.diff_sides import Sample, Side, caveats
 from loopprof.reports.flat import ROLES, sum_known
 from loopprof.reports.model import Syscall
@@ -176,9 +177,11 @@ def compare(before: Side, after: Side, per: str | None = None, threshold: float 
     if per is None and all(sample.replies for sample in before.samples + after.samples):
         per = REPLY
     rows = _rows(before, after, per)
-    findings: list[FindingChange] = []
+    findings = finding_changes(before.reports, after.reports)
     regressions = [row.quantity for row in rows if is_judged(row) and _regressed(row, threshold)]
-    regressions += [f.id for f in findings if f.status == "came" and f.severity != "info"]
+    # One tracer may see a fault that another cannot.
+    if before.summary().tracers == after.summary().tracers:
+        regressions += [finding.id for finding in findings if finding.status == "came"]
     return Diff(
         format=DIFF_FORMAT,
         before=before.summary(),

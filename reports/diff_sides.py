@@ -63,7 +63,7 @@ def caveats(before: Side, after: Side) -> Iterator[str]:
     ):
         if len({*one, *other}) > 1:
             yield (
-                f"the {what} differ, which alone can change every figure: "
+                f"the {what} differ, which alone can change any figure or finding: "
                 f"{' and '.join(one)} before, {' and '.join(other)} after."
             )
     for side in before, after:

@@ -4,12 +4,17 @@ import csv
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from loopprof.collectors.errors import LoopprofError
+from loopprof.lab.experiment.config import Config
+from loopprof.lab.experiment.machine import this_machine
+from loopprof.lab.experiment.measure import carry_out
 from loopprof.lab.experiment.sides import read_side
 from loopprof.reports.diff import compare
+from loopprof.reports.diff_findings import finding_changes
 from loopprof.reports.diff_layout import RENDERERS
 from support.cli import assert_refused, run
 
@@ -124,6 +129,33 @@ def test_what_a_tracer_did_not_measure_is_unknown(written):
 def test_a_gate_with_nothing_to_judge_does_not_pass(written):
     path = written("counts", 1, {"epoll_wait": 20}, measures=["calls"])
     assert_refused(run("diff", path, path, "--fail-on-regression"), 1, "cannot judge")
+
+
+def test_a_finding_comes_with_select_and_goes_with_epoll(root, tmp_path):
+    load = {"idle": 3000, "rate": 300.0, "connections": 3, "duration_s": 1.5, "warmup_s": 0.0}
+    epoll, select = tmp_path / "epoll-et.loopprof", tmp_path / "select.loopprof"
+    for path in epoll, select:
+        config = Config(mechanism=path.stem, tracer="libbpf", **load)
+        assert carry_out(config, this_machine(), path).error is None
+    worse, better = diff_of(epoll, select), diff_of(select, epoll)
+    assert "idle-scan" in worse.regressions
+    assert "Came: idle-scan" in RENDERERS["text"](worse)
+    assert "idle-scan" not in better.regressions
+    assert "Went: idle-scan" in RENDERERS["text"](better)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [(0, 2, "came"), (3, 0, "went"), (2, 3, "stayed"), (0, 1, "sometimes"), (1, 3, "sometimes")],
+)
+def test_a_finding_in_some_of_three_runs(before, after, status):
+    def reports(with_finding):
+        # Twice in a run, as for two workers, is still one run.
+        twice = [SimpleNamespace(id="loop-stall", severity="warning", summary="")] * 2
+        return [SimpleNamespace(findings=twice if n < with_finding else []) for n in range(3)]
+
+    (change,) = finding_changes(reports(before), reports(after))
+    assert (change.runs_before, change.runs_after, change.status) == (before, after, status)
 
 
 def test_foreign_names_stay_text(written):
