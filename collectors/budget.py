@@ -9,7 +9,7 @@ import msgspec
 
 from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.errors import UsageError
-from loopprof.collectors.records import Footer, Header, Interval, Unobserved
+from loopprof.collectors.records import Footer, Header, Interval, Record, Unobserved
 from loopprof.collectors.sampling import window_overhead_ns
 from loopprof.collectors.switching import WINDOW_STEP_NS, Gap, Switch, SwitchableTracer
 from loopprof.collectors.tracer import Request, Tracer
@@ -105,7 +105,7 @@ class BudgetSession:
     def close(self) -> None:
         self._switch.close()
 
-    def _records(self) -> Iterator[Header | Interval | Footer]:
+    def _records(self) -> Iterator[Record]:
         gap = None
         for event in self._switch.events():
             if isinstance(event, Gap):
@@ -118,7 +118,7 @@ class BudgetSession:
             elif isinstance(event, Interval):
                 event, gap = _after_gap(event, gap) if gap else event, None
                 self._plan_after(event, header)
-            elif gap:
+            elif isinstance(event, Footer) and gap:
                 yield _after_gap(Interval(start_ns=0, end_ns=gap.end_ns, covered_ns=0), gap)
             yield event
 

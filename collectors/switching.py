@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import msgspec
 
 from loopprof.collectors.child import ProbeProcess
-from loopprof.collectors.records import Footer, Header, Interval
+from loopprof.collectors.records import Record
 from loopprof.collectors.tracer import Request
 
 # The kernel's charge to a running thread lags by up to a tick. This is a whole number of ticks at
@@ -28,7 +28,7 @@ class Gap(msgspec.Struct, tag="gap"):
     attached_ns: int
 
 
-Event = Header | Gap | Interval | Footer
+Event = Record | Gap
 _decode_event = msgspec.json.Decoder(Event).decode
 
 

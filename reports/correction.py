@@ -17,6 +17,8 @@ from loopprof.reports.model import Correction, Cpu, Sampling, Syscall
 # The calibration's own intervals are for the reference server, at the time. Overhead also varies
 # with the calls around it and with the host's mood, so each margin allows this share of it more.
 TRANSFER_ALLOWANCE = 0.2
+# A tracer also slows the work inside a call, through the caches, by up to about this share of it.
+CACHE_ALLOWANCE = 0.03
 
 
 def _costs_of(source: Source) -> Costs | None:
@@ -137,7 +139,8 @@ class Corrector:
                 margin_ns[name] += round(bias.margin)
         for row in rows:
             row.corrected_cpu_ns = max((row.cpu_ns or 0) - bias_ns[row.name], 0)
-            row.cpu_margin_ns = margin_ns[row.name]
+            cache_ns = CACHE_ALLOWANCE * row.corrected_cpu_ns
+            row.cpu_margin_ns = round(math.hypot(margin_ns[row.name], cache_ns))
 
     def _tracer_ns(self, threads: list[Thread]) -> Figure:
         value_ns = margin_ns = 0.0

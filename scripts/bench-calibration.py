@@ -217,7 +217,17 @@ def window_cost_ns(samples: list[ServerStats], start_ns: int, end_ns: int) -> fl
 
 
 def check_budget(calibration: Calibration) -> None:
-    options = ServerOptions(mechanism=UNSEEN_MECHANISM, self_timing=True, cpu=server_cpu())
+    # With sendfile the server has more to do than its client. Without, it sometimes waits for it.
+    for sendfile in True, False:
+        check_budget_on(
+            calibration,
+            ServerOptions(
+                mechanism=UNSEEN_MECHANISM, sendfile=sendfile, self_timing=True, cpu=server_cpu()
+            ),
+        )
+
+
+def check_budget_on(calibration: Calibration, options: ServerOptions) -> None:
     load = LoadOptions(
         workload="6kb", connections=64, duration_s=60, cpu=min(os.sched_getaffinity(0))
     )

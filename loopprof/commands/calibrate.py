@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 import typer
 
@@ -39,10 +40,13 @@ def _measure(tracer: Tracer, duration_s: float) -> Calibration:
     return result
 
 
-def _render(results: list[Calibration], format: str) -> str:
+def _render(results: list[Calibration], format: str, plot: Path) -> str:
     if format == "json":
         return as_json(Calibrations(format=1, calibrations=results))
-    return (as_text if format == "text" else as_markdown)(lay_out_calibrations(results))
+    blocks = lay_out_calibrations(results)
+    if format == "text":
+        return as_text(blocks)
+    return f"{as_markdown(blocks)}\n![Overhead and bias]({quote(bytes(plot))})\n"
 
 
 def calibrate(
@@ -81,7 +85,7 @@ def calibrate(
         for tracer in tracers:
             tracer.check()
         results = [_measure(tracer, duration_s) for tracer in tracers or [choose_tracer(None)]]
-        sys.stdout.write(_render(results, format))
+        sys.stdout.write(_render(results, format, image.path))
 
         from loopprof.reports.calibration_plot import plot_calibrations
 

@@ -48,6 +48,8 @@ def report(
     """
     if output.exists() and any(file.exists() and file.samefile(output) for file in files):
         raise UsageError(f"-o {output} would overwrite the profile. Give another path.")
+    if output.exists() and calibration and calibration.exists() and calibration.samefile(output):
+        raise UsageError(f"-o {output} would overwrite the calibration. Give another path.")
     with OutputFile(output) as destination:
         result = api.report(
             *files,

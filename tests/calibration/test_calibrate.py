@@ -1,7 +1,6 @@
 """Real calibrations, too short to be precise. scripts/bench-calibration.py judges precision."""
 
 import json
-from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -51,11 +50,10 @@ def test_libbpf_is_calibrated_in_windows(root, profile, tmp_path):
     assert report_of(profile, "--calibration", saved)["cpu"]["tracer_ns"] > 0
 
 
-def test_a_tracer_that_cannot_switch_is_calibrated_against_a_twin(root, monkeypatch):
+def test_a_script_tracer_is_calibrated_against_a_twin(root, monkeypatch):
     monkeypatch.setattr(trials, "_PAIRS_IN_A_SESSION", 5)
     monkeypatch.setattr(trials, "_BURSTS_AT_AN_EDGE", 2)
-    plain = SimpleNamespace(name="libbpf", start=choose_tracer("libbpf").start)
-    measured = msgspec.to_builtins(lab.calibrate(plain, 0.1, lambda done: None))
+    measured = msgspec.to_builtins(lab.calibrate(choose_tracer("bcc"), 0.1, lambda done: None))
     assert_sound(measured)
     assert measured["method"] == "twin"
 
@@ -68,6 +66,7 @@ def calibrate_finding(monkeypatch, found, *flags):
 def test_a_noisy_result_is_shown_as_such_and_replaces_nothing(root, monkeypatch):
     good = calibrate_finding(monkeypatch, calibration(), "--format", "markdown")
     assert (good.exit_code, good.stdout.startswith("## libbpf on web1")) == (0, True)
+    assert good.stdout.endswith("/calibration.png)\n")
     stored = stored_path("libbpf").read_bytes()
 
     hot = regime(100_000) | {"call_overhead_ns": figure(0, 900)}

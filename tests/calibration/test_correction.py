@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 
 import pytest
 
@@ -34,7 +35,7 @@ def test_bias_and_overhead_are_taken_out(profile):
     read, wait = calls_in(report)["read"], calls_in(report)["epoll_wait"]
     assert (read["cpu_ns"], read["corrected_cpu_ns"]) == (20_000_000, 23_000_000)
     assert wait["corrected_cpu_ns"] == 4_900_000
-    assert read["cpu_margin_ns"] == 10_000 * 100
+    assert read["cpu_margin_ns"] == round(math.hypot(10_000 * 100, 0.03 * 23_000_000))
     assert report["cpu"] == {
         "total_ns": 50_000_000,
         "syscall_ns": 27_900_000,
@@ -116,6 +117,7 @@ def test_a_calibration_can_be_supplied_later(profile, tmp_path):
     file.write_text(as_file(calibration(tracer="bcc"), calibration()) + "\r\n", "utf-8-sig")
     assert report_of(profile, "--calibration", file)["cpu"]["tracer_ns"] == 5_700_000
 
+    assert_refused(run("report", profile, "--calibration", file, "-o", file), 2, "overwrite")
     assert_refused(run("report", profile, "--calibration", profile), 1, "not a calibration")
     assert_refused(run("report", profile, "--calibration", tmp_path / "no"), 1, "cannot read")
 
