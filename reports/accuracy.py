@@ -17,7 +17,8 @@ def _estimates(report: Report, sampling: Sampling) -> str:
         f"These figures are estimates. To keep within a budget of {100 * sampling.budget:g}% of "
         f"the target's CPU, the tracer watched {percent(report.observed_fraction)}% of the time, "
         f"in {plural(sampling.windows, 'window')} of up to {duration(sampling.longest_window_ns)}. "
-        "Rare calls, and calls and stalls longer than a window, can be missed."
+        "Rare calls, and calls and stalls longer than a window, can be missed. A busy server "
+        "waits less often while it is traced, so its waits may be undercounted."
     )
     if sampling.cost_assumed:
         words += (

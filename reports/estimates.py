@@ -12,6 +12,10 @@ from loopprof.collectors.calibration import Costs, Figure, assumed_overhead_ns
 from loopprof.collectors.profile import Source, Thread
 from loopprof.collectors.sampling import MOST_TRACER_SHARE, Moments, scaled_call
 
+# A server that the tracer slows finds more events at each wait, and so waits less often. We have
+# seen that take up to this many times the tracer's share of the CPU off the count.
+_BATCHING_ALLOWANCE = 2
+
 
 def calls_of(thread: Thread) -> int:
     return sum(call.calls for call in thread.calls.values())
@@ -33,7 +37,7 @@ class Estimate:
         self._time_factor = observed.duration_ns / max(sample.weighted.covered_ns, 1)
         self._work_factor = self._time_factor
         # How far the factor itself may be off, as a share of it.
-        self._doubt = 0.0
+        self._doubt = self._wait_doubt = 0.0
         if sample.cpu.total and sample.total_cpu_ns:
             self._scale_by_cpu(observed, costs)
         threads = {key: self._scaled(thread) for key, thread in sample.weighted.threads.items()}
@@ -47,10 +51,10 @@ class Estimate:
         self.paid_share = paid_ns / (_overhead_ns(self.source, costs).value or 1)
 
     def calls_margin(self, name: str) -> float | None:
-        return self._margin(self._sample.calls.get(name, Moments()))
+        return self._margin(name, self._sample.calls.get(name, Moments()))
 
     def cpu_margin_ns(self, name: str) -> float | None:
-        return self._margin(self._sample.call_cpu.get(name, Moments()))
+        return self._margin(name, self._sample.call_cpu.get(name, Moments()))
 
     def _scale_by_cpu(self, observed: Source, costs: Costs | None) -> None:
         windows_ns, total_ns = self._sample.cpu.total, self._sample.total_cpu_ns
@@ -65,6 +69,7 @@ class Estimate:
         most_ns = windows_ns * self._time_factor
         unaccounted_ns = max(total_ns - most_ns, most_ns * (1 - tracer_share) - total_ns, 0)
         self._doubt = math.hypot(slowdown_doubt, min(unaccounted_ns / total_ns, 1))
+        self._wait_doubt = _BATCHING_ALLOWANCE * tracer_share / (1 - tracer_share) * self._unseen
 
     def _scaled(self, thread: Thread) -> Thread:
         scaled = Thread(
@@ -81,7 +86,7 @@ class Estimate:
             scaled.calls[name].add(delta)
         return scaled
 
-    def _margin(self, figure: Moments) -> float | None:
+    def _margin(self, name: str, figure: Moments) -> float | None:
         """That of a ratio estimator, from the scatter of the windows about the common ratio."""
         from scipy.special import stdtrit
 
@@ -92,4 +97,6 @@ class Estimate:
         scatter = max(figure.squares - 2 * ratio * figure.times_cpu + ratio**2 * cpu.squares, 0)
         error = math.sqrt(scatter * windows / (windows - 1) * self._unseen)
         sampling_margin = float(stdtrit(windows - 1, 0.975)) * error
-        return self._work_factor * math.hypot(sampling_margin, figure.total * self._doubt)
+        is_wait = self.source.header.roles.get(name) == "wait"
+        doubt = math.hypot(self._doubt, self._wait_doubt if is_wait else 0)
+        return self._work_factor * math.hypot(sampling_margin, figure.total * doubt)

@@ -101,10 +101,11 @@ def print_cost(label: str, evidence: Evidence, calibration: Calibration) -> None
         for reading in evidence.readings
     )
     error = predicted_ns / measured.value - 1
+    is_resolved = measured.margin <= 0.25 * measured.value
     print(
         f"  CPU added to a burst on {label}: predicted {predicted_ns / 1000:,.0f} us, measured "
         f"{measured.value / 1000:,.0f} ± {measured.margin / 1000:,.0f} us, {error:+.0%}: "
-        f"{verdict(abs(error) <= 0.25)}"
+        f"{verdict(abs(error) <= 0.25) if is_resolved else 'UNRESOLVED'}"
     )
 
 

@@ -76,6 +76,17 @@ def test_work_that_no_window_saw_widens_the_interval(profile):
     assert read.calls_margin > 0.9 * read.calls
 
 
+def test_waits_get_a_wider_interval_since_a_slowed_server_batches_more(profile):
+    saturated = {"covered_ns": 20_000_000, "unobserved": {"cpu_ns": 980_000_000}}
+    calls = {name: [2000, 2000, 10**6, 10**6, 900, 0] for name in ("read", "epoll_wait")}
+    row = thread(cpu_ns=20_000_000, calls=calls)
+    windows = (interval(second, row, **saturated) for second in range(9))
+    write_profile(profile, header(budget=0.01), calibration(), *windows)
+    wait, read = sorted(loopprof.report(profile).syscalls, key=lambda row: row.name)
+    assert wait.calls == read.calls
+    assert wait.calls_margin > 0.2 * wait.calls > 4 * read.calls_margin
+
+
 def test_a_real_server_is_estimated_from_windows(root, profile):
     with running_server() as server, running_load(server.url, LoadOptions(duration_s=30)):
         with recording(profile, "-p", server.pid, "--budget", "5%", "-d", 3) as recorder:
