@@ -71,7 +71,9 @@ def experiment(
     checks.check_host([cell.config for stage in plans for cell in stage.cells])
     here = machine.this_machine()
     root = output or Path(f"loopprof-{chosen.name}{'-quick' if quick else ''}")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell ignores SIGINT for a background job, and `kill -INT` should still end one.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
     with store.opened_store(root) as saved:
         saved.check_belongs(plans, here)
         jobs = schedule.missing_jobs(plans, saved)
