@@ -148,7 +148,7 @@ def measure(folder: Path, rounds: int, only: list[str]) -> None:
     chosen = [
         peer
         for peer in peers(folder, str(target.process.pid))
-        if not only or any(word in peer.name for word in only)
+        if not only or peer.name in only
     ]
     untraced_ns: dict[str, list[float]] = defaultdict(list)
     added_ns: dict[str, dict[str, list[float]]] = {peer.name: defaultdict(list) for peer in chosen}
@@ -173,7 +173,7 @@ def measure(folder: Path, rounds: int, only: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=11)
-    parser.add_argument("only", nargs="*", help="run only the tracers with one of these words")
+    parser.add_argument("only", nargs="*", help="run only the tracers with these names")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         build(Path(folder))
