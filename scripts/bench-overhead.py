@@ -146,9 +146,7 @@ def measure(folder: Path, rounds: int, only: list[str]) -> None:
     target, bystander = CallTimer(folder, timer_cpu), CallTimer(folder, timer_cpu)
     os.sched_setaffinity(0, others or [timer_cpu])
     chosen = [
-        peer
-        for peer in peers(folder, str(target.process.pid))
-        if not only or peer.name in only
+        peer for peer in peers(folder, str(target.process.pid)) if not only or peer.name in only
     ]
     untraced_ns: dict[str, list[float]] = defaultdict(list)
     added_ns: dict[str, dict[str, list[float]]] = {peer.name: defaultdict(list) for peer in chosen}

@@ -12,9 +12,9 @@
 
 struct pt_regs {
     unsigned long orig_ax; /* x86-64 */
-    unsigned long di, si, dx, r10, r8;
+    unsigned long di, si, dx, r10, r8, ip;
     __s32 syscallno; /* arm64 */
-    __u64 orig_x0, regs[31];
+    __u64 orig_x0, regs[31], pc;
 };
 
 struct super_block {
@@ -163,6 +163,11 @@ static __always_inline int saved_call_number(struct pt_regs *regs)
     return regs->orig_ax;
 }
 
+static __always_inline __u64 instruction_pointer(struct pt_regs *regs)
+{
+    return regs->ip;
+}
+
 /* Arguments stay in their registers until the call returns. `index` is a constant, up to 4. */
 static __always_inline __u64 argument(struct pt_regs *regs, int index)
 {
@@ -192,6 +197,11 @@ static __always_inline bool in_compat_call(struct task_struct *task)
 static __always_inline int saved_call_number(struct pt_regs *regs)
 {
     return regs->syscallno;
+}
+
+static __always_inline __u64 instruction_pointer(struct pt_regs *regs)
+{
+    return regs->pc;
 }
 
 static __always_inline __u64 argument(struct pt_regs *regs, int index)

@@ -34,6 +34,7 @@ struct thread_state {
     __u64 last_wait_ns;     /* when that was last entered */
     __u64 off_since_ns;     /* 0 while on a CPU */
     __u64 run_delay_seen_ns;
+    __u64 walked_ns; /* when its stack was last taken on going to sleep */
     __u32 futile_streak;
     __s32 sleeping_fd;
     bool wait_may_sleep;

@@ -4,7 +4,8 @@
 #include "descriptors.h"
 
 enum {
-    NOTABLE_CALL_NS = 1000000
+    NOTABLE_CALL_NS = 1000000,
+    WALK_PERIOD_NS = 1000000,
 };
 
 static __always_inline bool is_busy(const struct iteration *iteration)
@@ -49,14 +50,23 @@ static __always_inline void note_call_time(void *context, struct task_struct *ta
     take_stack(context, &loop->longest_call_stack);
 }
 
-/* Only a thread itself can read its stack, and this may be the last chance: it may never wake. */
+/*
+ * Only a thread itself can read its stack, and this may be the last chance: it may never wake. A
+ * walk costs microseconds, so a thread that sleeps very often gets only its innermost frame.
+ */
 static __always_inline void note_sleep_in_call(void *context, struct task_struct *task,
                                                struct thread_state *state, struct loop *loop,
                                                const struct cell *cell)
 {
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     state->sleeping_fd = descriptor_of_call(regs, part_of(cell));
-    take_stack(context, &loop->sleeping_stack);
+    if (state->off_since_ns - state->walked_ns >= WALK_PERIOD_NS) {
+        state->walked_ns = state->off_since_ns;
+        take_stack(context, &loop->sleeping_stack);
+    } else {
+        loop->sleeping_stack.addresses[0] = instruction_pointer(regs);
+        loop->sleeping_stack.depth = 1;
+    }
 }
 
 static __always_inline void copy_stack(struct stack *to, const struct stack *from)
