@@ -1,6 +1,6 @@
 """Runs one tracer on one target, and saves and sums what it prints."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from loopprof.collectors.reader import ProfileParser
 from loopprof.collectors.records import Header, Process, Record
 from loopprof.collectors.target import check_pid
 from loopprof.collectors.tracer import Request, Session
-from loopprof.collectors.tracers import choose_tracer
+from loopprof.collectors.tracers import choose_tracer, lacks_privilege, likeliest_tracer_name
 
 
 def _check(request: Request, command: Sequence[str]) -> None:
@@ -41,8 +41,8 @@ class Recorder:
         self.exit_status: int | None = None
         self._request = request
         self._command = command
-        self._tracer = choose_tracer(tracer_name)
-        self._calibration = load_stored(self._tracer.name, self.profile.warnings)
+        self._may_fall_back = tracer_name is None
+        self._tracer = choose_tracer(tracer_name or likeliest_tracer_name())
         self._session: Session | None = None
         self._stopped = False
 
@@ -55,15 +55,12 @@ class Recorder:
                 parked = ParkedCommand(self._command)
                 stack.callback(self._finish, parked)
                 request = replace(request, pids=(parked.pid,), launched=True)
-            self._session = stack.enter_context(closing(self._start(request)))
-            if self._stopped:
-                self.stop()
             try:
-                self._follow(self._session, output, parked, on_record)
+                self._trace(request, output, parked, on_record)
             except LoopprofError as error:
-                if any(source.duration_ns for source in self.profile.sources):
-                    error.add_note(f"What was recorded until then is in {path}.")
-                raise
+                if not self._fall_back(error):
+                    raise
+                self._trace(request, output, parked, on_record)
 
     def stop(self) -> None:
         """Safe in a signal handler and from another thread."""
@@ -71,20 +68,45 @@ class Recorder:
         if self._session:
             self._session.stop()
 
-    def _start(self, request: Request) -> Session:
+    def _fall_back(self, error: LoopprofError) -> bool:
+        """Checking the tracers only once one has failed to attach halves the usual start-up."""
+        if not self._may_fall_back or self.profile.sources or lacks_privilege(error):
+            return False
+        failed, self._tracer = self._tracer, choose_tracer(None)
+        return self._tracer is not failed
+
+    def _trace(
+        self,
+        request: Request,
+        output: OutputFile,
+        parked: ParkedCommand | None,
+        on_record: Callable[[Record], None],
+    ) -> None:
+        calibration = load_stored(self._tracer.name, self.profile.warnings)
         if request.budget is None:
-            return self._tracer.start(request)
-        return BudgetSession(self._tracer, request, self._calibration)
+            self._session = self._tracer.start(request)
+        else:
+            self._session = BudgetSession(self._tracer, request, calibration)
+        with closing(self._session):
+            if self._stopped:
+                self.stop()
+            try:
+                lines = embedding(calibration, self._session.lines())
+                self._follow(lines, output, parked, on_record)
+            except LoopprofError as error:
+                if any(source.duration_ns for source in self.profile.sources):
+                    error.add_note(f"What was recorded until then is in {output.path}.")
+                raise
 
     def _follow(
         self,
-        session: Session,
+        lines: Iterable[bytes],
         output: OutputFile,
         parked: ParkedCommand | None,
         on_record: Callable[[Record], None],
     ) -> None:
         parser = ProfileParser(self.profile, f"the output of {self._tracer.name}")
-        for line in embedding(self._calibration, session.lines()):
+        for line in lines:
             record = parser.feed(line)
             starting = isinstance(record, Header)
             if parked and isinstance(record, Header):

@@ -30,6 +30,10 @@ def _cheapest_that_works() -> Tracer:
     raise LoopprofError(f"{errors[0]} No other tracer works either: `loopprof doctor` says why.")
 
 
+def likeliest_tracer_name() -> str:
+    return "libbpf" if this_system() == "linux" else "dtrace"
+
+
 def choose_tracer(name: str | None) -> Tracer:
     if name is None:
         return _cheapest_that_works() if this_system() == "linux" else choose_tracer("dtrace")
