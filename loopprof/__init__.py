@@ -3,8 +3,22 @@
 The names below are the whole public API. Every submodule is internal.
 """
 
-from loopprof.api import Recording, record, render, report
-from loopprof.collectors.errors import LoopprofError
-from loopprof.reports.model import Report
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __all__ = ["LoopprofError", "Recording", "Report", "record", "render", "report"]
+
+if TYPE_CHECKING:
+    from loopprof.api import Recording, record, render, report
+    from loopprof.collectors.errors import LoopprofError
+    from loopprof.reports.model import Report
+else:
+    # Every command imports this package, and few need all that the API does.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'loopprof' has no attribute {name!r}")
+        home = "loopprof.collectors.errors" if name == "LoopprofError" else "loopprof.api"
+        return getattr(import_module(home), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,37 +1,44 @@
 """The command line: registers the commands and turns failures into a message and a status."""
 
 import sys
+from importlib import import_module
 
 import typer
 
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.commands import demo, diff, doctor, experiment, record, report
-from loopprof.commands.calibrate import calibrate
-from loopprof.commands.load import load
-from loopprof.commands.server import server
 from loopprof.reports.words import printable
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-# Whatever follows the command's first word is the command's, even without `--`.
-app.command(context_settings={"allow_interspersed_args": False})(record.record)
-app.command()(report.report)
-app.command()(diff.diff)
-app.command()(demo.demo)
-app.command()(doctor.doctor)
-app.command()(calibrate)
-app.command()(server)
-app.command()(load)
-app.command()(experiment.experiment)
+# Each is a function of that name in a module of that name.
+_COMMANDS = (
+    "record",
+    "report",
+    "diff",
+    "demo",
+    "doctor",
+    "calibrate",
+    "experiment",
+    "server",
+    "load",
+)
 
 
-@app.callback()
 def _root() -> None:
     """Where an event-driven server's CPU goes, system call by system call."""
 
 
+def _application(first_words: list[str]) -> typer.Typer:
+    """Imports only the command that was asked for, so that `record` attaches promptly."""
+    app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
+    for name in [name for name in _COMMANDS if name in first_words] or _COMMANDS:
+        command = getattr(import_module(f"loopprof.commands.{name}"), name)
+        # What follows the first word of record's COMMAND is that command's, even without `--`.
+        app.command(context_settings={"allow_interspersed_args": name != "record"})(command)
+    return app
+
+
 def main() -> None:
     try:
-        app(prog_name="loopprof")
+        _application(sys.argv[1:2])(prog_name="loopprof")
     except LoopprofError as error:
         message = " ".join([str(error), *getattr(error, "__notes__", [])])
         print(f"loopprof: {printable(message)}", file=sys.stderr)

@@ -7,13 +7,11 @@ from typing import Annotated
 
 import typer
 
-from loopprof.api import render
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.tracer import Request
-from loopprof.commands.recording import run_with_progress, say
+from loopprof.commands.recording import print_report, run_with_progress, say
 from loopprof.lab.load import LoadOptions, running_load
 from loopprof.lab.server import ServerOptions, running_server
-from loopprof.reports.build import build_report
 
 _REQUESTS_PER_S = 3000
 _REQUESTS_PER_CONNECTION = 10
@@ -54,4 +52,4 @@ def demo(
         with running_load(server.url, load):
             run_with_progress(recorder, output or Path(folder, "demo.loopprof"), duration_s)
     if output != Path("-"):
-        sys.stdout.write(render(build_report(recorder.profile)))
+        print_report(recorder)

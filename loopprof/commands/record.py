@@ -1,6 +1,5 @@
 """loopprof record"""
 
-import sys
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
@@ -8,13 +7,11 @@ from typing import Annotated
 
 import typer
 
-from loopprof.api import render
 from loopprof.collectors.budget import parse_budget
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.target import parse_pids
 from loopprof.collectors.tracer import Request
-from loopprof.commands.recording import run_with_progress, say
-from loopprof.reports.build import build_report
+from loopprof.commands.recording import print_report, run_with_progress, say
 
 
 def _timestamped_path() -> Path:
@@ -83,5 +80,5 @@ def record(
     run_with_progress(recorder, path, duration_s)
     if path != Path("-"):
         say(f"saved {path}")
-        sys.stdout.write(render(build_report(recorder.profile)))
+        print_report(recorder)
     raise typer.Exit(recorder.exit_status or 0)

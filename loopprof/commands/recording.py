@@ -70,3 +70,11 @@ def run_with_progress(recorder: Recorder, path: Path, duration_s: float | None) 
         progress.clear()
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def print_report(recorder: Recorder) -> None:
+    # Imported late, to attach sooner.
+    from loopprof.api import render
+    from loopprof.reports.build import build_report
+
+    sys.stdout.write(render(build_report(recorder.profile)))

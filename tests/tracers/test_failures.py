@@ -163,7 +163,7 @@ def test_the_next_cheapest_tracer_stands_in(monkeypatch, profile):
     def fail(_):
         raise LoopprofError("no BTF")
 
-    monkeypatch.setattr(libbpf.LibbpfTracer, "check", fail)
+    monkeypatch.setattr(libbpf, "_run_probe", fail)
     report = loopprof.record(profile, command=["true"]).report
     assert report.sources[0].tracer == "bcc"
     assert {row.name: row.calls for row in report.syscalls}["execve"] == 1
