@@ -26,7 +26,7 @@ def _root() -> None:
     """Where an event-driven server's CPU goes, system call by system call."""
 
 
-def _application(first_words: list[str]) -> typer.Typer:
+def application(first_words: list[str]) -> typer.Typer:
     """Imports only the command that was asked for, so that `record` attaches promptly."""
     app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False)
     for name in [name for name in _COMMANDS if name in first_words] or _COMMANDS:
@@ -38,7 +38,7 @@ def _application(first_words: list[str]) -> typer.Typer:
 
 def main() -> None:
     try:
-        _application(sys.argv[1:2])(prog_name="loopprof")
+        application(sys.argv[1:2])(prog_name="loopprof")
     except LoopprofError as error:
         message = " ".join([str(error), *getattr(error, "__notes__", [])])
         print(f"loopprof: {printable(message)}", file=sys.stderr)

@@ -163,6 +163,8 @@ def _stall(stall: Stall) -> Iterator[Block]:
 def details(report: Report) -> Iterator[Block]:
     if report.loops:
         yield from _loops(report.loops)
+        if report.sampling:
+            yield Paragraph("The loops' counts are those seen in the windows, and are not scaled.")
     if report.listeners:
         yield from _listeners(report.listeners)
     # The worst of each cause, since a server tends to stall the same way again and again.

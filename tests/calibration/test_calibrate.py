@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from loopprof import LoopprofError
-from loopprof.cli import app
+from loopprof.cli import application
 from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.calibration_store import stored_path
 from loopprof.collectors.tracers import choose_tracer
@@ -60,7 +60,7 @@ def test_a_script_tracer_is_calibrated_against_a_twin(root, monkeypatch):
 
 def calibrate_finding(monkeypatch, found, *flags):
     monkeypatch.setattr(lab, "calibrate", lambda *_: msgspec.convert(found, Calibration))
-    return CliRunner().invoke(app, ["calibrate", *flags])
+    return CliRunner().invoke(application([]), ["calibrate", *flags])
 
 
 def test_a_noisy_result_is_shown_as_such_and_replaces_nothing(root, monkeypatch):
