@@ -8,7 +8,7 @@ from loopprof.collectors.profile import Profile, Source
 from loopprof.reports.findings import diagnose
 from loopprof.reports.findings.scene import Scene
 from loopprof.reports.loop_model import Finding, Listener, Loop, Stall
-from loopprof.reports.loops import figures_of, loops_from_calls, loops_in
+from loopprof.reports.loops import LoopThreads, figures_of, loops_from_calls, loops_in
 from loopprof.reports.stalls import stalls_of
 
 
@@ -21,7 +21,10 @@ class Health:
     findings: list[Finding]
 
 
-def _listener(totals: ListenerTotals, source: Source) -> Listener:
+def _listener(totals: ListenerTotals, source: Source, loops: list[LoopThreads]) -> Listener:
+    accepted = totals.wait_buckets.total()
+    # A ring accepts with no call that we could count.
+    has_ring = any(loop.mechanism == "io_uring" and loop.pid in totals.pids for loop in loops)
     waits = Histogram()
     waits.add(totals.wait_buckets, source.header.histogram_bits)
     return Listener(
@@ -32,7 +35,7 @@ def _listener(totals: ListenerTotals, source: Source) -> Listener:
         queue_timeline=totals.queue.values,
         drops=totals.drops.total(),
         drops_by_cause=dict(totals.drops),
-        accepted=totals.wait_buckets.total(),
+        accepted=None if has_ring and not accepted else accepted,
         accept_wait_p50_ns=waits.percentile_ns(50),
         accept_wait_p99_ns=waits.percentile_ns(99),
     )
@@ -40,7 +43,8 @@ def _listener(totals: ListenerTotals, source: Source) -> Listener:
 
 def _scene(source: Source) -> Scene:
     loops = loops_in(source)
-    listeners = {inode: _listener(each, source) for inode, each in (source.listeners or {}).items()}
+    watched = source.listeners or {}
+    listeners = {inode: _listener(totals, source, loops) for inode, totals in watched.items()}
     return Scene(source, loops, listeners, stalls_of(loops))
 
 

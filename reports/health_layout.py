@@ -30,6 +30,13 @@ def _held_main_thread(report: Report) -> UnfinishedCall | None:
     return next((call for call in held if call.call not in _SUPERVISING_CALLS), None)
 
 
+def _computed_without_serving(report: Report) -> bool:
+    listeners = report.listeners or []
+    if any(loop.iterations for loop in report.loops) or any(each.accepted for each in listeners):
+        return False
+    return bool(listeners) and (report.cpu.total_ns or 0) > report.duration_ns / 2
+
+
 def _all_clear(report: Report) -> str:
     if report.stalls is None:
         return "Not checked: this tracer records too little for any finding but fd-limit."
@@ -37,6 +44,11 @@ def _all_clear(report: Report) -> str:
         return (
             f"Cannot tell: no loop turned, and {held.name} ({held.tid}) was inside {held.call} "
             "throughout. If that thread runs the loop, it is stalled."
+        )
+    if _computed_without_serving(report):
+        return (
+            "Cannot tell: the target computed throughout, but no loop turned and nothing was "
+            "accepted. If the busy thread runs the loop, it is stalled."
         )
     if not report.loops:
         return "No event loop was seen, so there was none to check."

@@ -46,7 +46,7 @@ class Listener(Struct, kw_only=True):
     queue_timeline: list[int]
     drops: int
     drops_by_cause: dict[str, int]
-    accepted: int
+    accepted: int | None
     accept_wait_p50_ns: int | None
     accept_wait_p99_ns: int | None
 

@@ -13,7 +13,6 @@ STARVED_LEAST_NS = 100_000_000
 # Threads that wake each other also queue, often but briefly.
 STARVED_NS_PER_SWITCH = 250_000
 HUNG_LEAST_NS = 500_000_000
-HUNG_CPU_SHARE = 0.5
 
 _ADVICE_BY_CALL = {
     "futex": "Shorten what holds the lock, or do not take it on the loop.",
@@ -92,11 +91,10 @@ def stalled_before_attach(scene: Scene) -> Iterator[Finding]:
         if not own or any(each.accepted or watched_pids & set(each.pids) for each in own):
             continue
         queued = sum(min(each.queue_timeline) for each in own)
-        computing = thread.cpu_ns >= HUNG_CPU_SHARE * source.covered_ns
-        if not queued and not computing:
+        if not queued:
             continue
         call = next((inside.call for each, inside in source.unfinished if each is thread), None)
-        doing = f"is inside {call}" if call and not computing else "is computing"
+        doing = f"is inside {call}" if call else "is in no call"
         yield Finding(
             id="loop-stall",
             severity="critical",

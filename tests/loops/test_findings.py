@@ -4,6 +4,7 @@ import os
 import resource
 import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -117,6 +118,15 @@ def test_a_stall_that_began_before_attach(start_ill, watching):
     assert "Cannot tell: no loop turned" in unsure["text"]
     assert report["ids"] == ["loop-stall"]
     assert report["findings"][0]["evidence"]["queued"] == 1
+
+
+def test_computing_since_before_attach_is_not_called_healthy(start_command, watching):
+    script = "import socket; s = socket.create_server(('127.0.0.1', 0)); print('ready', flush=True)"
+    target = start_command(sys.executable, "-c", f"{script}; sum(range(10**10))")
+    with watching(target.pid) as report:
+        time.sleep(0.6)
+    assert report["ids"] == []
+    assert "Cannot tell: the target computed throughout" in report["text"]
 
 
 def test_the_ill_demo(root):

@@ -62,6 +62,7 @@ def test_the_reference_server_at_a_moderate_rate(watching, mechanism):
         run_load(server.url, LoadOptions(rate=500, requests_per_connection=5, duration_s=0.5))
         time.sleep(0.2)
     assert report["ids"] == []
+    assert (report["listeners"][0]["accepted"] is None) == (mechanism == "io-uring")
 
 
 def test_an_io_uring_enter_that_only_submits_is_no_wait(root, start_target, profile):
