@@ -74,8 +74,6 @@ def record(
         budget=None if budget is None else parse_budget(budget),
     )
     recorder = Recorder(request, command or (), tracer)
-    for warning in recorder.profile.warnings:
-        say(f"loopprof: warning: {warning}")
     path = output or _timestamped_path()
     run_with_progress(recorder, path, duration_s)
     if path != Path("-"):

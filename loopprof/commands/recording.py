@@ -24,6 +24,8 @@ class _Progress:
 
     def on_record(self, record: Record) -> None:
         if isinstance(record, Header):
+            for warning in self._recorder.profile.warnings:
+                say(f"loopprof: warning: {warning}")
             names = ", ".join(f"{each.name} (pid {each.pid})" for each in record.target.processes)
             until = f"for {self._duration_s:g} s" if self._duration_s else "until Ctrl-C or exit"
             say(f"attached to {names} with {record.tracer}, recording {until}")
