@@ -170,6 +170,17 @@ static bool watch_network_of(int pid)
     return true;
 }
 
+/* The waits since the last call. Valid until the next. */
+static const uint64_t *new_accept_waits(struct listener *listener, int waits_fd)
+{
+    static struct accept_waits totals;
+    static uint64_t buckets[HISTOGRAM_BUCKETS];
+    bool any = bpf_map_lookup_elem(waits_fd, &listener->socket.inode, &totals) == 0;
+    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
+        buckets[i] = any ? advance(&listener->reported_waits.buckets[i], totals.buckets[i]) : 0;
+    return buckets;
+}
+
 void listeners_start(const struct targets *targets, const struct snapshot *snapshot)
 {
     all_networks_open = true;
@@ -181,6 +192,8 @@ void listeners_start(const struct targets *targets, const struct snapshot *snaps
         each->reported_drops = each->drops;
         each->reported_causes = network_drop_causes(&each->network);
     }
+    for (int i = 0; i < listener_count; i++)
+        new_accept_waits(&listeners[i], tracer_map_fd(snapshot->tracer, "accept_waits"));
 }
 
 static uint64_t least(uint64_t first, uint64_t second)
@@ -206,17 +219,6 @@ static void print_drops(uint32_t drops, uint32_t network_drops, struct drop_caus
     json_close('}');
 }
 
-static void print_accept_waits(struct listener *listener, int waits_fd)
-{
-    static struct accept_waits totals;
-    uint64_t buckets[HISTOGRAM_BUCKETS];
-    if (bpf_map_lookup_elem(waits_fd, &listener->socket.inode, &totals))
-        return;
-    for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
-        buckets[i] = advance(&listener->reported_waits.buckets[i], totals.buckets[i]);
-    print_histogram("accept_waits", buckets);
-}
-
 static void print_network(struct watched_network *network, int waits_fd)
 {
     struct drop_causes totals = network_drop_causes(&network->network);
@@ -238,7 +240,7 @@ static void print_network(struct watched_network *network, int waits_fd)
         json_uint("queue_max", each->queue_max);
         print_drops(each->socket.drops - each->reported_drops,
                     network->drops - network->reported_drops, causes);
-        print_accept_waits(each, waits_fd);
+        print_histogram("accept_waits", new_accept_waits(each, waits_fd));
         json_close('}');
         each->reported_drops = each->socket.drops;
     }
