@@ -59,7 +59,10 @@ class Estimate:
     def _scale_by_cpu(self, observed: Source, costs: Costs | None) -> None:
         windows_ns, total_ns = self._sample.cpu.total, self._sample.total_cpu_ns
         overhead_ns = _overhead_ns(self._sample.weighted, costs)
-        tracer_share = min(overhead_ns.value / windows_ns, MOST_TRACER_SHARE)
+        # An assumed cost is on the high side, but cannot exceed what the calls left over.
+        in_calls_ns = sum(moments.total for moments in self._sample.call_cpu.values())
+        most_share = MOST_TRACER_SHARE if costs else max(1 - in_calls_ns / windows_ns, 0)
+        tracer_share = min(overhead_ns.value / windows_ns, most_share, MOST_TRACER_SHARE)
         paid_ns = tracer_share * sum(thread.cpu_ns for thread in observed.threads.values())
         self._work_factor = (total_ns - paid_ns) / (windows_ns * (1 - tracer_share))
 

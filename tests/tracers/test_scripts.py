@@ -80,9 +80,7 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     duty = start_target("duty_cycle")
     odd = {kind: start_target("oddities", kind) for kind in ("sleep", "seccomp", "new", "compat")}
     # Renames itself, and leaves an orphan that outlives every target.
-    script = (
-        'echo ready; read go; printf %s "$0" >/proc/$$/comm; (sleep 1.5; sync /dev/null) 2>&- &'
-    )
+    script = 'echo ready; read go; printf %s "$0" >/proc/$$/comm; (sleep 4; sync /dev/null) 2>&- &'
     shell = start_command("sh", "-c", script, ODD_NAME)
     execing = start_command(sys.executable, "-c", EXEC_FROM_A_THREAD)
     targets = [duty, *odd.values(), shell, execing]
@@ -104,7 +102,9 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     median_ns = calls_in(report)["epoll_pwait"]["wall_p50_ns"]
     assert median_ns == pytest.approx(statistics.median(slept_ns), rel=0.05)
     check_resumed_call_keeps_its_time(calls["sleep"])
-    check_long_wait_is_spread(profile, odd["sleep"].pid)
+    # DTrace may take over a second to print, so only a long sleep is sure to span an interval.
+    (long_sleeper,) = (group for group in groups.values() if group["name"] == "sleep")
+    check_long_wait_is_spread(profile, long_sleeper["pid"])
     check_refused_call_has_no_duration(calls["seccomp"])
     check_names(calls["new"], calls["compat"])
     assert groups[shell.pid]["name"] == ODD_NAME
