@@ -52,15 +52,19 @@ def check_resumed_call_keeps_its_time(calls):
     assert (calls["restart_syscall"]["calls"], calls["restart_syscall"]["wall_ns"]) == (1, 0)
 
 
-def check_long_wait_is_spread(profile, pid):
+def check_long_wait_is_spread(profile, pid, tracer):
     intervals = [json.loads(line) for line in profile.read_text().splitlines()[1:-1]]
     asleep = [
-        (thread["calls"]["clock_nanosleep"][2], interval["covered_ns"])
+        (thread["calls"]["clock_nanosleep"][2], thread["inside"]["for_ns"], interval["covered_ns"])
         for interval in intervals
         for thread in interval.get("threads", [])
         if thread.get("pid") == pid and thread.get("inside", {}).get("call") == "clock_nanosleep"
     ]
-    assert any(wall_ns == covered_ns for wall_ns, covered_ns in asleep)
+    assert asleep
+    assert all(wall_ns == min(for_ns, covered_ns) for wall_ns, for_ns, covered_ns in asleep)
+    # DTrace can go seconds between prints, so none of its intervals need lie within the sleep.
+    if tracer != "dtrace":
+        assert any(wall_ns == covered_ns for wall_ns, _, covered_ns in asleep)
 
 
 def check_refused_call_has_no_duration(calls):
@@ -102,9 +106,8 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     median_ns = calls_in(report)["epoll_pwait"]["wall_p50_ns"]
     assert median_ns == pytest.approx(statistics.median(slept_ns), rel=0.05)
     check_resumed_call_keeps_its_time(calls["sleep"])
-    # DTrace may take over a second to print, so only a long sleep is sure to span an interval.
     (long_sleeper,) = (group for group in groups.values() if group["name"] == "sleep")
-    check_long_wait_is_spread(profile, long_sleeper["pid"])
+    check_long_wait_is_spread(profile, long_sleeper["pid"], tracer)
     check_refused_call_has_no_duration(calls["seccomp"])
     check_names(calls["new"], calls["compat"])
     assert groups[shell.pid]["name"] == ODD_NAME
