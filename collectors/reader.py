@@ -1,7 +1,7 @@
 """Reads profile files, a line at a time."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TextIO, get_args
 
@@ -19,6 +19,9 @@ from loopprof.collectors.window import WHOLE, Window
 # The longest line that the probe can print is under 4 MB.
 MAX_LINE_CHARACTERS = 16 << 20
 
+# Called for each interval inside the window, once the source's totals include it.
+IntervalHook = Callable[[Source, Interval], None]
+
 
 class _AnyRecord(msgspec.Struct):
     type: str
@@ -34,10 +37,17 @@ _UNREADABLE = (msgspec.DecodeError, RecursionError)
 class ProfileParser:
     """Adds the lines of one file, or of a running tracer, to a Profile."""
 
-    def __init__(self, profile: Profile, label: str, window: Window = WHOLE) -> None:
+    def __init__(
+        self,
+        profile: Profile,
+        label: str,
+        window: Window = WHOLE,
+        on_interval: IntervalHook | None = None,
+    ) -> None:
         self._profile = profile
         self._label = label
         self._window = window
+        self._on_interval = on_interval
         self._bounds_ns = (0.0, 0.0)
         self._sources: list[Source] = []
         self._line_number = 0
@@ -70,6 +80,8 @@ class ProfileParser:
                 self._sources[-1].add(record)
                 if self._sources[-1].header.budget:
                     add_window(self._sources[-1], record)
+                if self._on_interval:
+                    self._on_interval(self._sources[-1], record)
         elif isinstance(record, Footer):
             self._sources[-1].complete = True
             self._sources[-1].target_exited = record.reason == "target-exited"
@@ -137,13 +149,15 @@ def _bounded_lines(stream: TextIO, label: str) -> Iterator[str]:
         yield line
 
 
-def read_profile(paths: Iterable[Path], window: Window = WHOLE) -> Profile:
+def read_profile(
+    paths: Iterable[Path], window: Window = WHOLE, on_interval: IntervalHook | None = None
+) -> Profile:
     """Sums the files into one Profile. The path `-` is standard input."""
     profile = Profile()
     for path in paths:
         piped = path == Path("-")
         label = "standard input" if piped else str(path)
-        parser = ProfileParser(profile, label, window)
+        parser = ProfileParser(profile, label, window, on_interval)
         file = sys.stdin.fileno() if piped else path
         try:
             with open(file, encoding="utf-8-sig", errors="replace", closefd=not piped) as stream:
