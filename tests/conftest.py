@@ -6,28 +6,13 @@ from support.cli import unavailable
 from support.targets import Target, compile_target
 from support.tracers import select_tracer
 
-# The script tracers take seconds to start and stop, so tests that judge no timing run beside their
-# counts. Every other test has the machine to itself.
-SIDE_BY_SIDE = {
-    "test_counts.py": "counts",
-    "test_conformance.py": "others",
-    "test_diff.py": "others",
-    "test_estimators.py": "others",
-    "test_http.py": "others",
-    "test_install.py": "others",
-    "test_other_systems.py": "others",
-    "test_per_call_import.py": "others",
-    "test_recipe.py": "others",
-    "test_report.py": "others",
-    "test_significance.py": "others",
-}
-
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Keeps each file on one worker, so that its fixtures are made once."""
     for item in items:
-        if group := SIDE_BY_SIDE.get(item.path.name):
-            item.add_marker(pytest.mark.xdist_group(group))
+        if item.get_closest_marker("untimed") and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.name))
 
 
 @pytest.fixture(autouse=True, scope="session")

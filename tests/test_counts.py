@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from support.cli import calls_in, finish, recording, report_of
 from support.tracers import with_newest_bpftrace
+
+pytestmark = pytest.mark.untimed
 
 # The calls of each member of tests/targets/family.c.
 MAIN, OLD_THREAD, NEW_THREAD = 50021, 100003, 70001

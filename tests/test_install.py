@@ -12,7 +12,7 @@ import pytest
 
 from support.cli import REPOSITORY, assert_refused, calls_in, report_of
 
-pytestmark = [pytest.mark.usefixtures("root"), pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root"), pytest.mark.timeout(400)]
 NOBODY = pwd.getpwnam("nobody")
 
 

@@ -15,6 +15,8 @@ from loopprof.collectors.histogram import Histogram, bucket_of
 from support.cli import LOOPPROF, assert_refused, calls_in, report_of, run
 from support.profiles import FOOTER, header, interval, thread, write_profile
 
+pytestmark = pytest.mark.untimed
+
 
 def test_the_figures_add_up(profile):
     report = report_of(write_profile(profile))

@@ -12,6 +12,8 @@ from loopprof.lab import fit
 from loopprof.lab.estimators import as_cost, compare_precision, is_quiet_enough, trimmed_mean
 from loopprof.lab.trials import Evidence, Pair, in_random_order
 
+pytestmark = pytest.mark.untimed
+
 
 class DriftingHost:
     """Its speed swings by a third and sinks steadily, and one burst in ten meets a stall."""

@@ -18,6 +18,8 @@ from loopprof.reports.diff_findings import finding_changes
 from loopprof.reports.diff_layout import RENDERERS
 from support.cli import assert_refused, run
 
+pytestmark = pytest.mark.untimed
+
 STORED = Path(__file__).parent / "stored"
 EPOLL, EPOLL_AGAIN, SELECT = (STORED / name for name in ("epoll-lt", "epoll-lt-again", "select"))
 ROLES = {"epoll_wait": "wait", "kevent": "wait", "epoll_ctl": "control"}

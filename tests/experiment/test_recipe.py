@@ -11,6 +11,8 @@ from loopprof.lab.experiment.recipe import bundled_names, read_recipe
 from loopprof.lab.server import available_mechanisms
 from support.cli import assert_refused, run
 
+pytestmark = pytest.mark.untimed
+
 
 @pytest.fixture
 def planned(tmp_path):

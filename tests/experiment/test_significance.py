@@ -5,6 +5,8 @@ import pytest
 
 from loopprof.reports import significance
 
+pytestmark = pytest.mark.untimed
+
 
 def normal(count, mean, deviation):
     """Evenly spaced quantiles, stretched to exactly this mean and deviation."""

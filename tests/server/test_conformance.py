@@ -27,6 +27,8 @@ from server.harness import (
 from loopprof.collectors.errors import UsageError
 from loopprof.lab.load import LoadOptions, run_load, running_load
 
+pytestmark = pytest.mark.untimed
+
 FILE = random.Random(1).randbytes(300_007)
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from server.harness import REPOSITORY, SANITIZERS, Peer, alphabet, echo, get, run
 
+pytestmark = pytest.mark.untimed
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -7,6 +7,8 @@ from server.harness import build, run
 
 from loopprof.lab.server import server_executable
 
+pytestmark = pytest.mark.untimed
+
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(

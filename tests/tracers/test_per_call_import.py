@@ -9,6 +9,8 @@ import pytest
 import loopprof
 from loopprof.collectors.errors import LoopprofError
 
+pytestmark = pytest.mark.untimed
+
 TRACE = "1000,epoll_wait,5000\n1200,recv,700\n3100,epoll_wait,9000\n3999,kevent,40\n"
 FIGURES = {"epoll_wait": (2, 14000, 9000), "recv": (1, 700, 700), "kevent": (1, 40, 40)}
 
