@@ -6,10 +6,10 @@ The names below are the whole public API. Every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["LoopprofError", "Recording", "Report", "record", "render", "report"]
+__all__ = ["LoopprofError", "Recording", "Report", "export", "record", "render", "report"]
 
 if TYPE_CHECKING:
-    from loopprof.api import Recording, record, render, report
+    from loopprof.api import Recording, export, record, render, report
     from loopprof.collectors.errors import LoopprofError
     from loopprof.reports.model import Report
 else:

@@ -13,8 +13,9 @@ from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.records import Header, Record
 from loopprof.collectors.tracer import Request
 from loopprof.collectors.window import Moment, Window
+from loopprof.reports.analysis import Analysis
 from loopprof.reports.build import Grouping, build_report
-from loopprof.reports.formats import RENDERERS, Format
+from loopprof.reports.formats import EXPORTERS, RENDERERS, Format, TextFormat, as_bytes
 from loopprof.reports.model import Report
 
 
@@ -57,6 +58,28 @@ def record(
     return Recording(Path(output), build_report(recorder.profile), recorder.exit_status)
 
 
+def analyse(
+    paths: Sequence[str | os.PathLike[str]],
+    format: Format,
+    *,
+    by: Grouping | None,
+    window: Window,
+    raw: bool,
+    calibration: str | os.PathLike[str] | None,
+) -> Analysis:
+    """Reads all that `format` shows. It is not part of the public API."""
+    if not paths:
+        raise UsageError("give the path of at least one profile.")
+    if format not in (formats := get_args(Format)):
+        raise UsageError(f"there is no format {format!r}. Choose from {', '.join(formats)}.")
+    if by not in (None, *get_args(Grouping)):
+        raise UsageError(f"cannot group by {by!r}. Choose process or thread.")
+    profile = read_profile(map(Path, paths), window)
+    if calibration is not None:
+        supply_calibration(profile, Path(calibration))
+    return Analysis(build_report(profile, by, raw), profile, by, raw)
+
+
 def report(
     *paths: str | os.PathLike[str],
     by: Grouping | None = None,
@@ -66,18 +89,32 @@ def report(
     calibration: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Sums one or more profiles. `start` and `end` are seconds from the start, or clock times."""
-    if not paths:
-        raise UsageError("give the path of at least one profile.")
-    if by not in (None, *get_args(Grouping)):
-        raise UsageError(f"cannot group by {by!r}. Choose process or thread.")
-    profile = read_profile(map(Path, paths), Window(start, end))
-    if calibration is not None:
-        supply_calibration(profile, Path(calibration))
-    return build_report(profile, by, raw)
+    window = Window(start, end)
+    return analyse(paths, "json", by=by, window=window, raw=raw, calibration=calibration).report
 
 
-def render(report: Report, format: Format = "text") -> str:
+def render(report: Report, format: TextFormat = "text") -> str:
     """The report as `loopprof report --format` prints it."""
+    if format in EXPORTERS:
+        raise UsageError(
+            f"{format} shows more than a Report holds. "
+            f"Make it from the profile: loopprof.export(path, format={format!r})."
+        )
     if format not in RENDERERS:
         raise UsageError(f"there is no format {format!r}. Choose from {', '.join(RENDERERS)}.")
     return RENDERERS[format](report)
+
+
+def export(
+    *paths: str | os.PathLike[str],
+    format: Format,
+    by: Grouping | None = None,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    raw: bool = False,
+    calibration: str | os.PathLike[str] | None = None,
+) -> bytes:
+    """The file that `loopprof report --format` writes, in any format. Text is UTF-8."""
+    window = Window(start, end)
+    analysis = analyse(paths, format, by=by, window=window, raw=raw, calibration=calibration)
+    return as_bytes(analysis, format)

@@ -6,12 +6,16 @@ from typing import Literal
 
 import msgspec
 
+from loopprof.reports.analysis import Analysis
 from loopprof.reports.document import as_markdown, as_text
 from loopprof.reports.layout import lay_out
 from loopprof.reports.model import Report
 from loopprof.reports.spreadsheet import as_csv
 
+# These need only a Report.
+TextFormat = Literal["text", "json", "csv", "markdown"]
 Format = Literal["text", "json", "csv", "markdown"]
+BINARY_FORMATS = ("pprof",)
 
 
 def as_json(result: msgspec.Struct) -> str:
@@ -19,9 +23,18 @@ def as_json(result: msgspec.Struct) -> str:
     return json.dumps(msgspec.to_builtins(result), indent=2) + "\n"
 
 
-RENDERERS: dict[Format, Callable[[Report], str]] = {
+RENDERERS: dict[str, Callable[[Report], str]] = {
     "text": lambda report: as_text(lay_out(report)),
     "json": as_json,
     "csv": as_csv,
     "markdown": lambda report: as_markdown(lay_out(report)),
 }
+
+# These need the profile too.
+EXPORTERS: dict[str, Callable[[Analysis], bytes]] = {}
+
+
+def as_bytes(analysis: Analysis, format: Format) -> bytes:
+    if format in EXPORTERS:
+        return EXPORTERS[format](analysis)
+    return RENDERERS[format](analysis.report).encode()

@@ -1,5 +1,6 @@
 """loopprof report"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +9,10 @@ import typer
 from loopprof import api
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.output import OutputFile
-from loopprof.collectors.window import parse_moment
+from loopprof.collectors.window import Window, parse_moment
 from loopprof.commands.recording import say
 from loopprof.reports.build import Grouping
-from loopprof.reports.formats import Format
+from loopprof.reports.formats import BINARY_FORMATS, Format, as_bytes
 
 
 def report(
@@ -50,15 +51,15 @@ def report(
         raise UsageError(f"-o {output} would overwrite the profile. Give another path.")
     if output.exists() and calibration and calibration.exists() and calibration.samefile(output):
         raise UsageError(f"-o {output} would overwrite the calibration. Give another path.")
+    if format in BINARY_FORMATS and output == Path("-") and sys.stdout.isatty():
+        raise UsageError(f"{format} is binary, and would garble the terminal. Add -o FILE.")
+    window = Window(
+        None if start is None else parse_moment(start), None if end is None else parse_moment(end)
+    )
     with OutputFile(output) as destination:
-        result = api.report(
-            *files,
-            by=by,
-            start=None if start is None else parse_moment(start),
-            end=None if end is None else parse_moment(end),
-            raw=raw,
-            calibration=calibration,
+        analysis = api.analyse(
+            files, format, by=by, window=window, raw=raw, calibration=calibration
         )
-        for warning in result.warnings:
+        for warning in analysis.report.warnings:
             say(f"loopprof: warning: {warning}")
-        destination.write(api.render(result, format).encode())
+        destination.write(as_bytes(analysis, format))

@@ -1,0 +1,16 @@
+"""A report together with what it was made from, for the formats that show more than it holds."""
+
+from dataclasses import dataclass
+
+from loopprof.collectors.profile import Profile
+from loopprof.reports.build import Grouping
+from loopprof.reports.model import Report
+
+
+@dataclass(frozen=True)
+class Analysis:
+    report: Report
+    # As observed: neither corrected nor scaled.
+    profile: Profile
+    by: Grouping | None
+    raw: bool
