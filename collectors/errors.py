@@ -7,3 +7,11 @@ class LoopprofError(Exception):
 
 class UsageError(LoopprofError):
     """The arguments are wrong, whatever the state of the host."""
+
+
+class NoMatch(LoopprofError):
+    """Nothing is running that fits the selection, though something may be later."""
+
+
+class PrivilegeError(LoopprofError):
+    """We cannot become root. No other tracer would work, and each would ask for a password."""

@@ -32,8 +32,11 @@ class LibbpfTracer:
         return self._start(request, f"--first-window={first_window_ns / 1e9}")
 
     def _start(self, request: Request, *flags: str) -> ProbeProcess:
-        arguments = [*flags, "--supervised", "-p", ",".join(map(str, request.pids))]
-        arguments += ["-i", str(request.interval_s)]
+        arguments = [*flags, "--supervised", "-i", str(request.interval_s)]
+        if request.cgroup:
+            arguments += ["--cgroup", request.cgroup]
+        else:
+            arguments += ["-p", ",".join(map(str, request.pids))]
         if request.duration_s is not None:
             arguments += ["-d", str(request.duration_s)]
         if not request.children:

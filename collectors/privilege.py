@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.errors import PrivilegeError
 
 _CAP_SYS_ADMIN = 1 << 21
 _CAP_PERFMON_AND_BPF = 1 << 38 | 1 << 39
@@ -31,6 +31,6 @@ def privileged(command: list[str]) -> list[str]:
     if os.geteuid() == 0 or _has_bpf_capabilities(command[0]):
         return command
     if not shutil.which("sudo"):
-        raise LoopprofError("tracing needs privilege, and there is no sudo. Run loopprof as root.")
+        raise PrivilegeError("tracing needs privilege, and there is no sudo. Run loopprof as root.")
     prompt = "loopprof runs its probe as root. Password for %p: "
     return ["sudo", "--prompt", prompt, "--", *command]

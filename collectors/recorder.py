@@ -9,20 +9,26 @@ import msgspec
 
 from loopprof.collectors.budget import BudgetSession
 from loopprof.collectors.calibration_store import embedding, load_stored
-from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.errors import LoopprofError, PrivilegeError, UsageError
 from loopprof.collectors.launch import ParkedCommand
+from loopprof.collectors.libbpf import LibbpfTracer
 from loopprof.collectors.output import OutputFile
 from loopprof.collectors.profile import Profile
 from loopprof.collectors.reader import ProfileParser
 from loopprof.collectors.records import Header, Process, Record
 from loopprof.collectors.target import check_pid
 from loopprof.collectors.tracer import Request, Session
-from loopprof.collectors.tracers import choose_tracer, lacks_privilege, likeliest_tracer_name
+from loopprof.collectors.tracers import choose_tracer, likeliest_tracer
 
 
 def _check(request: Request, command: Sequence[str]) -> None:
-    if bool(request.pids) == bool(command):
-        raise UsageError("give either -p PID or -- COMMAND.")
+    if sum(map(bool, (request.pids, request.cgroup, command))) != 1:
+        raise UsageError(
+            "give either -p PID or -- COMMAND, or else one of --cgroup, --container, --port "
+            "and --name."
+        )
+    if request.cgroup and not request.children:
+        raise UsageError("a cgroup is traced whole. Leave out --no-children, or use -p.")
     for flag, seconds in ("-d", request.duration_s), ("-i", request.interval_s):
         if seconds is not None and not 0.001 <= seconds <= 1e9:
             raise UsageError(f"{flag} takes a number of seconds, 0.001 or more, not {seconds:g}.")
@@ -41,15 +47,23 @@ class Recorder:
         self.exit_status: int | None = None
         self._request = request
         self._command = command
-        self._may_fall_back = tracer_name is None
-        self._tracer = choose_tracer(tracer_name or likeliest_tracer_name())
+        self._may_fall_back = tracer_name is None and not request.cgroup
+        self._tracer = choose_tracer(tracer_name) if tracer_name else likeliest_tracer()
+        if request.cgroup and not isinstance(self._tracer, LibbpfTracer):
+            raise UsageError(
+                f"{self._tracer.name} cannot follow a cgroup or a container. Use --tracer libbpf, "
+                "or pick the server with -p, --port or --name."
+            )
         self._session: Session | None = None
         self._stopped = False
 
-    def run(self, path: Path, on_record: Callable[[Record], None]) -> None:
-        """Returns when the recording ends. `on_record` gets the header once attached."""
+    def run(self, path: Path | None, on_record: Callable[[Record], None]) -> None:
+        """Returns when the recording ends. `on_record` gets the header once attached.
+
+        Without a path, nothing is saved.
+        """
         with ExitStack() as stack:
-            output = stack.enter_context(OutputFile(path))
+            output = stack.enter_context(OutputFile(path)) if path else None
             request, parked = self._request, None
             if self._command:
                 parked = ParkedCommand(self._command)
@@ -70,7 +84,7 @@ class Recorder:
 
     def _fall_back(self, error: LoopprofError) -> bool:
         """Checking the tracers only once one has failed to attach halves the usual start-up."""
-        if not self._may_fall_back or self.profile.sources or lacks_privilege(error):
+        if not self._may_fall_back or self.profile.sources or isinstance(error, PrivilegeError):
             return False
         failed, self._tracer = self._tracer, choose_tracer(None)
         return self._tracer is not failed
@@ -78,7 +92,7 @@ class Recorder:
     def _trace(
         self,
         request: Request,
-        output: OutputFile,
+        output: OutputFile | None,
         parked: ParkedCommand | None,
         on_record: Callable[[Record], None],
     ) -> None:
@@ -94,14 +108,14 @@ class Recorder:
                 lines = embedding(calibration, self._session.lines())
                 self._follow(lines, output, parked, on_record)
             except LoopprofError as error:
-                if any(source.duration_ns for source in self.profile.sources):
+                if output and any(source.duration_ns for source in self.profile.sources):
                     error.add_note(f"What was recorded until then is in {output.path}.")
                 raise
 
     def _follow(
         self,
         lines: Iterable[bytes],
-        output: OutputFile,
+        output: OutputFile | None,
         parked: ParkedCommand | None,
         on_record: Callable[[Record], None],
     ) -> None:
@@ -113,7 +127,8 @@ class Recorder:
                 # The tracer saw our own name on the child.
                 record.target.processes = [Process(parked.pid, parked.name)]
                 line = msgspec.json.encode(record) + b"\n"
-            output.write(line)
+            if output:
+                output.write(line)
             if record:
                 on_record(record)
             if parked and starting and not self._stopped:

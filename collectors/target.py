@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
 
 _PF_KTHREAD = 0x200000
 
@@ -17,23 +17,31 @@ def parse_pids(text: str) -> list[int]:
     return [int(word) for word in words]
 
 
+def _stat_field(pid: int, number: int) -> int | None:
+    """Numbered as in proc(5). Only Linux has the file, and it may hide it from other users."""
+    try:
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[number - 3])
+    except OSError:
+        return None
+
+
+def is_kernel_thread(pid: int) -> bool:
+    return bool((_stat_field(pid, 9) or 0) & _PF_KTHREAD)
+
+
 def check_pid(pid: int) -> None:
     if not 0 < pid < 2**31:
-        raise UsageError(f"{pid} is not a process id. Find the server's with `pgrep -o NAME`.")
+        raise UsageError(f"{pid} is not a process id. Try --name or --port.")
     try:
         with suppress(PermissionError):
             os.kill(pid, 0)
     except ProcessLookupError:
+        raise NoMatch(f"no process has pid {pid}. Try --name or --port.") from None
+    if is_kernel_thread(pid):
         raise LoopprofError(
-            f"no process has pid {pid}. Find the server's with `pgrep -o NAME`."
-        ) from None
-    # Only Linux has these files, and it may hide them from other users.
+            f"{pid} is a kernel thread, which makes no system calls. Give a user process."
+        )
     with suppress(OSError):
-        after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        if int(after_name[6]) & _PF_KTHREAD:
-            raise LoopprofError(
-                f"{pid} is a kernel thread, which makes no system calls. Give a user process."
-            )
         owner = int(Path(f"/proc/{pid}/status").read_bytes().split(b"\nTgid:")[1].split()[0])
         if owner != pid:
             raise LoopprofError(f"{pid} is a thread of process {owner}. Give that pid.")

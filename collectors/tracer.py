@@ -9,7 +9,7 @@ from typing import Protocol
 class Request:
     """What to trace, and for how long."""
 
-    pids: tuple[int, ...]
+    pids: tuple[int, ...] = ()
     children: bool = True
     # The one pid is parked in a read of ours; its next call is the command's execve.
     launched: bool = False
@@ -17,6 +17,8 @@ class Request:
     interval_s: float = 1.0
     # The share of the target's CPU that tracing may cost. The recorder sees to it.
     budget: float | None = None
+    # In place of pids, a folder under the cgroup2 mount. The recording outlasts its processes.
+    cgroup: str | None = None
 
 
 class Session(Protocol):

@@ -3,7 +3,7 @@
 from loopprof.collectors.bcc import BccTracer
 from loopprof.collectors.bpftrace import BpftraceTracer
 from loopprof.collectors.dtrace import DTraceTracer
-from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.errors import LoopprofError, PrivilegeError, UsageError
 from loopprof.collectors.host import this_system
 from loopprof.collectors.libbpf import LibbpfTracer
 from loopprof.collectors.tracer import Tracer
@@ -11,32 +11,33 @@ from loopprof.collectors.tracer import Tracer
 TRACERS: list[Tracer] = [LibbpfTracer(), BccTracer(), BpftraceTracer(), DTraceTracer()]
 
 
-def lacks_privilege(error: LoopprofError) -> bool:
-    """Then no other tracer will work either, and each would ask for a password again."""
-    return str(error).startswith("tracing needs privilege")
-
-
-def _cheapest_that_works() -> Tracer:
+def _cheapest_that_works(tracers: list[Tracer]) -> Tracer:
+    if len(tracers) == 1:
+        return tracers[0]  # starting it will say what is wrong
     errors = []
-    for tracer in TRACERS:
+    for tracer in tracers:
         try:
             tracer.check()
+        except PrivilegeError:
+            raise
         except LoopprofError as error:
-            if lacks_privilege(error):
-                raise
             errors.append(error)
         else:
             return tracer
     raise LoopprofError(f"{errors[0]} No other tracer works either: `loopprof doctor` says why.")
 
 
-def likeliest_tracer_name() -> str:
-    return "libbpf" if this_system() == "linux" else "dtrace"
+def _native_tracers() -> list[Tracer]:
+    return TRACERS if this_system() == "linux" else [choose_tracer("dtrace")]
+
+
+def likeliest_tracer() -> Tracer:
+    return _native_tracers()[0]
 
 
 def choose_tracer(name: str | None) -> Tracer:
     if name is None:
-        return _cheapest_that_works() if this_system() == "linux" else choose_tracer("dtrace")
+        return _cheapest_that_works(_native_tracers())
     for tracer in TRACERS:
         if tracer.name == name:
             return tracer

@@ -2,8 +2,8 @@
 
 import typer
 
-from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.tracers import TRACERS, lacks_privilege
+from loopprof.collectors.errors import LoopprofError, PrivilegeError
+from loopprof.collectors.tracers import TRACERS
 from loopprof.reports.words import printable
 
 
@@ -15,7 +15,7 @@ def doctor() -> None:
             tracer.check()
         except LoopprofError as error:
             print(f"{tracer.name:<9} does not work: {printable(str(error))}", flush=True)
-            if lacks_privilege(error):
+            if isinstance(error, PrivilegeError):
                 break
         else:
             print(f"{tracer.name:<9} works{'' if any_works else ' (the default)'}", flush=True)

@@ -9,8 +9,9 @@ import typer
 
 from loopprof.collectors.budget import parse_budget
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.target import parse_pids
+from loopprof.collectors.selection import Match
 from loopprof.collectors.tracer import Request
+from loopprof.commands import selecting
 from loopprof.commands.recording import print_report, run_with_progress, say
 
 
@@ -26,10 +27,11 @@ def record(
         list[str] | None,
         typer.Argument(metavar="[-- COMMAND...]", help="Start this, traced from its first call."),
     ] = None,
-    pids: Annotated[
-        list[str] | None,
-        typer.Option("--pid", "-p", metavar="PID[,PID...]", help="Attach to running processes."),
-    ] = None,
+    pids: selecting.PidsOption = None,
+    cgroup: selecting.CgroupOption = None,
+    container: selecting.ContainerOption = None,
+    port: selecting.PortOption = None,
+    name: selecting.NameOption = None,
     duration_s: Annotated[
         float | None,
         typer.Option("--duration", "-d", metavar="SECONDS", help="Stop after this long."),
@@ -66,8 +68,12 @@ def record(
 
     Example: loopprof record -p $(pgrep -o nginx) -d 5
     """
+    match = Match()
+    if pids or any(value is not None for value in (cgroup, container, port, name)):
+        match = selecting.selection_from(pids, cgroup, container, port, name).resolve()
     request = Request(
-        pids=tuple(pid for text in pids or [] for pid in parse_pids(text)),
+        pids=match.pids,
+        cgroup=match.cgroup,
         children=not no_children,
         duration_s=duration_s,
         interval_s=interval_s,

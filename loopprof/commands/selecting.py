@@ -1,0 +1,44 @@
+"""The options that pick a target, for every command that traces one."""
+
+from typing import Annotated, Any
+
+import typer
+
+from loopprof.collectors.selection import Selection
+from loopprof.collectors.target import parse_pids
+
+
+def _option(*flags: str, metavar: str, help: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Target (give one)")
+
+
+PidsOption = Annotated[
+    list[str] | None,
+    _option("--pid", "-p", metavar="PID[,PID...]", help="These processes, with their descendants."),
+]
+CgroupOption = Annotated[
+    str | None,
+    _option("--cgroup", metavar="PATH|UNIT", help="A cgroup or systemd unit, through restarts."),
+]
+ContainerOption = Annotated[
+    str | None,
+    _option("--container", metavar="ID", help="The container whose id starts like this."),
+]
+PortOption = Annotated[
+    int | None, _option("--port", metavar="PORT", help="The server that listens on this port.")
+]
+NameOption = Annotated[
+    str | None, _option("--name", metavar="NAME", help="The server whose program has this name.")
+]
+
+
+def selection_from(
+    pids: list[str] | None,
+    cgroup: str | None,
+    container: str | None,
+    port: int | None,
+    name: str | None,
+) -> Selection:
+    """Raises UsageError unless exactly one was given."""
+    numbers = tuple(pid for text in pids or [] for pid in parse_pids(text))
+    return Selection(numbers, cgroup, container, port, name)
