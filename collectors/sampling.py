@@ -102,9 +102,14 @@ def _weighted(interval: Interval, weight: float) -> Interval:
     )
 
 
+def weighted_window(source: Source, interval: Interval) -> Interval:
+    """The window's calls, CPU and histograms, standing for the whole interval."""
+    return _weighted(interval, _weight(source, interval))
+
+
 def add_window(source: Source, interval: Interval) -> None:
     sample = source.sample = source.sample or Sample(Source(source.header))
-    weighted = _weighted(interval, _weight(source, interval))
+    weighted = weighted_window(source, interval)
     sample.weighted.add(weighted)
     gap = interval.unobserved or Unobserved()
     sample.edges_ns += gap.attached_ns

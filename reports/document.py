@@ -3,6 +3,7 @@
 import re
 import textwrap
 from dataclasses import dataclass
+from typing import Literal
 
 from rich.cells import cell_len
 
@@ -10,15 +11,20 @@ from loopprof.reports.words import printable
 
 TEXT_COLUMNS = 100
 
+Tone = Literal["critical", "warning"]
+
 
 @dataclass(frozen=True)
 class Heading:
     text: str
+    # A page colours it. The words must say as much without.
+    tone: Tone | None = None
 
 
 @dataclass(frozen=True)
 class Paragraph:
     text: str
+    tone: Tone | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class Table:
     columns: list[str]
     rows: list[list[str]]
     word_columns: int = 1
+    # False where the order of the rows is their meaning, or a column mixes units.
+    sortable: bool = True
 
 
 Block = Heading | Paragraph | Table

@@ -3,7 +3,7 @@
 from loopprof.reports.document import Table
 from loopprof.reports.flat import best_cpu_ns
 from loopprof.reports.model import Cpu, Report, Syscall
-from loopprof.reports.words import UNKNOWN, count, duration, percent, ratio
+from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent, ratio
 
 TRACER_LABEL = "[tracer]"
 
@@ -24,11 +24,11 @@ def _margin(margin: int | None, figure: int | None) -> str:
     share = ratio(margin, figure)
     if share is None:
         return UNKNOWN
-    return "<1%" if share < 0.01 else f"{share:.0%}" if share < 9.99 else ">999%"
+    return Rounded("<1%" if share < 0.01 else f"{share:.0%}" if share < 9.99 else ">999%", share)
 
 
 def _count(report: Report, number: float | None) -> str:
-    return f"~{count(number)}" if report.sampling and number else count(number)
+    return Rounded(f"~{count(number)}", number) if report.sampling and number else count(number)
 
 
 def _table(columns: dict[str, str], rows: list[_Cells]) -> Table:

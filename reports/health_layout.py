@@ -7,7 +7,7 @@ from loopprof.reports.document import Block, Heading, Paragraph, Table
 from loopprof.reports.findings.latency import stall_cause
 from loopprof.reports.loop_model import Listener, Loop, StackFrame, Stall
 from loopprof.reports.model import Report, UnfinishedCall
-from loopprof.reports.words import UNKNOWN, count, duration, percent, plural, ratio
+from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent, plural, ratio
 
 MAX_FINDINGS = 8
 MAX_LOOPS = 16
@@ -37,7 +37,7 @@ def _computed_without_serving(report: Report) -> bool:
     return bool(listeners) and (report.cpu.total_ns or 0) > report.duration_ns / 2
 
 
-def _all_clear(report: Report) -> str:
+def all_clear(report: Report) -> str:
     if report.stalls is None:
         return "Not checked: this tracer records too little for any finding but fd-limit."
     if held := _held_main_thread(report):
@@ -58,22 +58,22 @@ def _all_clear(report: Report) -> str:
     return words + (" Listeners could not be checked." if report.listeners is None else "")
 
 
-def verdict(report: Report) -> Iterator[Block]:
+def verdict(report: Report, max_findings: int = MAX_FINDINGS) -> Iterator[Block]:
     if not report.findings:
         yield Heading("Verdict")
-        yield Paragraph(_all_clear(report))
-    for finding in report.findings[:MAX_FINDINGS]:
-        yield Heading(f"{finding.severity.capitalize()}: {finding.id}")
+        yield Paragraph(all_clear(report))
+    for finding in report.findings[:max_findings]:
+        yield Heading(f"{finding.severity.capitalize()}: {finding.id}", finding.severity)
         yield Paragraph(f"{finding.summary} {finding.advice}")
-    if (rest := len(report.findings) - MAX_FINDINGS) > 0:
+    if (rest := len(report.findings) - max_findings) > 0:
         yield Paragraph(f"--format json has {plural(rest, 'more finding')}.")
 
 
 def _decimal(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:,.{0 if value >= 100 else 2}f}"
+    return UNKNOWN if value is None else Rounded(f"{value:,.{0 if value >= 100 else 2}f}", value)
 
 
-def _who(loop: Loop) -> str:
+def loop_name(loop: Loop) -> str:
     if len(loop.tids) > 1:
         return f"{loop.name} ({loop.pid}, {len(loop.tids)} threads)"
     return f"{loop.name} ({loop.tids[0]})"
@@ -88,13 +88,14 @@ def _timing_row(loop: Loop) -> list[str]:
         duration(loop.busy_max_ns),
         duration(loop.run_delay_ns),
         loop.mechanism,
-        _who(loop),
+        loop_name(loop),
     ]
 
 
 def _work_row(loop: Loop) -> list[str]:
     idle_wakes = (loop.empty_wakes or 0) + (loop.timed_out_wakes or 0)
     file_calls = sum((side or {}).get("file", 0) for side in (loop.reads, loop.writes))
+    file_io = f"{count(file_calls)} in {duration(loop.file_io_ns)}" if file_calls else "0"
     return [
         _decimal(loop.events_per_wake),
         percent(ratio(idle_wakes, loop.iterations)),
@@ -102,14 +103,14 @@ def _work_row(loop: Loop) -> list[str]:
         count(loop.eagain_calls),
         count(loop.accept_phases_per_s),
         _decimal(loop.connections_per_phase),
-        f"{count(file_calls)} in {duration(loop.file_io_ns)}" if file_calls else "0",
+        Rounded(file_io, loop.file_io_ns),
         str(loop.tids[0]),
     ]
 
 
-def _loops(loops: list[Loop]) -> Iterator[Block]:
-    shown = loops[:MAX_LOOPS]
-    yield Heading("Event loops" + (f", {MAX_LOOPS} of {len(loops):,}" if loops != shown else ""))
+def loop_blocks(loops: list[Loop], max_loops: int = MAX_LOOPS) -> Iterator[Block]:
+    shown = loops[:max_loops]
+    yield Heading("Event loops" + (f", {max_loops} of {len(loops):,}" if loops != shown else ""))
     columns = ["% busy", "iterations", "busy p50", "p99", "max", "cpu wait", "waits in", "thread"]
     yield Table(columns, [_timing_row(loop) for loop in shown], word_columns=2)
     for reason in sorted({loop.reason for loop in shown if loop.reason}):
@@ -127,7 +128,7 @@ def _sparkline(listener: Listener) -> str:
     return "".join(_BARS[peak * (len(_BARS) - 1) // full] for peak in peaks)
 
 
-def _listeners(listeners: list[Listener]) -> Iterator[Block]:
+def listener_blocks(listeners: list[Listener]) -> Iterator[Block]:
     rows = [
         [
             count(listener.accepted),
@@ -153,7 +154,7 @@ def _frame_name(frame: StackFrame) -> str:
     return f"{frame.function} ({module})" if frame.function else f"{module}+{frame.offset:#x}"
 
 
-def _stall(stall: Stall) -> Iterator[Block]:
+def stall_blocks(stall: Stall, max_frames: int = MAX_FRAMES) -> Iterator[Block]:
     when = f" at {stall.at.astimezone().time().isoformat('milliseconds')}" if stall.at else ""
     length = duration(stall.duration_ns) + (" so far" if stall.ongoing else "")
     yield Heading(f"Stall of {length}{when} in {stall.name} ({stall.tid})")
@@ -163,25 +164,33 @@ def _stall(stall: Stall) -> Iterator[Block]:
         f"{cause[0].upper()}{cause[1:]}. CPU {duration(stall.cpu_ns)}, blocked "
         f"{duration(stall.blocked_ns)}, waiting to run {duration(stall.run_delay_ns)}.{call}"
     )
-    rows = [[str(n), _frame_name(frame)] for n, frame in enumerate(stall.stack[:MAX_FRAMES])]
-    if len(stall.stack) > MAX_FRAMES:
-        rows.append(["", f"[{plural(len(stall.stack) - MAX_FRAMES, 'more frame')}]"])
+    rows = [[str(n), _frame_name(frame)] for n, frame in enumerate(stall.stack[:max_frames])]
+    if len(stall.stack) > max_frames:
+        rows.append(["", f"[{plural(len(stall.stack) - max_frames, 'more frame')}]"])
     elif rows and stall.stack_cut:
         rows.append(["", "[cut: no frame pointer from here]"])
     if rows:
-        yield Table(["frame", "function"], rows)
+        yield Table(["frame", "function"], rows, sortable=False)
 
 
-def details(report: Report) -> Iterator[Block]:
+def loop_details(report: Report, max_loops: int = MAX_LOOPS) -> Iterator[Block]:
     if report.loops:
-        yield from _loops(report.loops)
+        yield from loop_blocks(report.loops, max_loops)
         if report.sampling:
             yield Paragraph("The loops' counts are those seen in the windows, and are not scaled.")
-    if report.listeners:
-        yield from _listeners(report.listeners)
-    # The worst of each cause, since a server tends to stall the same way again and again.
+
+
+def distinct_stalls(report: Report) -> list[Stall]:
+    """The worst of each cause, since a server tends to stall the same way again and again."""
     worst: dict[tuple[int, str], Stall] = {}
     for stall in report.stalls or []:
         worst.setdefault((stall.pid, stall_cause(stall)), stall)
-    for stall in list(worst.values())[:MAX_STALLS]:
-        yield from _stall(stall)
+    return list(worst.values())
+
+
+def details(report: Report) -> Iterator[Block]:
+    yield from loop_details(report)
+    if report.listeners:
+        yield from listener_blocks(report.listeners)
+    for stall in distinct_stalls(report)[:MAX_STALLS]:
+        yield from stall_blocks(stall)

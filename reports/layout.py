@@ -8,7 +8,7 @@ from loopprof.reports.document import Block, Heading, Paragraph, Table
 from loopprof.reports.flat_tables import flat_table, role_table
 from loopprof.reports.health_layout import details, verdict
 from loopprof.reports.model import Group, Origin, Report, UnfinishedCall
-from loopprof.reports.words import count, duration, percent, plural, ratio
+from loopprof.reports.words import Rounded, count, duration, percent, plural, ratio
 
 MAX_LISTED = 8
 # A call that is merely under way when the recording ends is not worth a line.
@@ -32,7 +32,7 @@ def _describe(origin: Origin) -> str:
     return words.lstrip(", ")
 
 
-def _overview(report: Report) -> Iterator[Block]:
+def overview(report: Report) -> Iterator[Block]:
     cpu = report.cpu
     yield Heading(_listed([_describe(origin) for origin in report.sources], "; "))
     calls = plural(sum(call.calls for call in report.syscalls), "call")
@@ -43,13 +43,14 @@ def _overview(report: Report) -> Iterator[Block]:
     yield Paragraph(summary)
     yield from estimate_notice(report)
     if not report.complete:
-        yield Paragraph("Warning: the recording was cut short.")
+        yield Paragraph("Warning: the recording was cut short.", "warning")
     if report.lost:
         losses = (f"{count(n)} {cause.replace('_', ' ')}" for cause, n in report.lost.items())
-        yield Paragraph(f"Warning: the figures below are incomplete. Lost: {', '.join(losses)}.")
+        words = f"Warning: the figures below are incomplete. Lost: {', '.join(losses)}."
+        yield Paragraph(words, "warning")
 
 
-def _flat_profile(report: Report) -> Iterator[Block]:
+def flat_blocks(report: Report) -> Iterator[Block]:
     cpu = report.cpu
     yield Heading("Flat profile")
     yield flat_table(report, cpu, report.syscalls)
@@ -68,7 +69,7 @@ def _flat_profile(report: Report) -> Iterator[Block]:
         yield role_table(report)
 
 
-def _errors(report: Report) -> Iterator[Block]:
+def error_blocks(report: Report) -> Iterator[Block]:
     failures = [
         (number, call.name, error)
         for call in report.syscalls
@@ -79,7 +80,7 @@ def _errors(report: Report) -> Iterator[Block]:
         yield Paragraph(f"Errors: {_listed(words)}.")
 
 
-def _unfinished_calls(report: Report) -> Iterator[Block]:
+def unfinished_blocks(report: Report) -> Iterator[Block]:
     alike: defaultdict[tuple[str, bool], list[UnfinishedCall]] = defaultdict(list)
     for call in report.unfinished_calls:
         if call.before_start or call.duration_ns >= LONG_CALL_NS:
@@ -89,7 +90,7 @@ def _unfinished_calls(report: Report) -> Iterator[Block]:
         longest = duration(calls[0].duration_ns)
         rows.append(
             [
-                f"over {longest}" if before_start else longest,
+                Rounded(f"over {longest}", calls[0].duration_ns) if before_start else longest,
                 name,
                 "before attach" if before_start else "after attach",
                 _listed([f"{call.name} ({call.tid})" for call in calls], limit=2),
@@ -100,7 +101,7 @@ def _unfinished_calls(report: Report) -> Iterator[Block]:
         yield Table(["for", "call", "entered", "threads"], rows, word_columns=3)
 
 
-def _group(report: Report, group: Group) -> Iterator[Block]:
+def group_blocks(report: Report, group: Group) -> Iterator[Block]:
     title = group.name
     if group.pid is not None:
         title += f" (pid {group.pid}{'' if group.tid is None else f', tid {group.tid}'})"
@@ -112,13 +113,13 @@ def _group(report: Report, group: Group) -> Iterator[Block]:
 
 def lay_out(report: Report) -> list[Block]:
     blocks = [
-        *_overview(report),
+        *overview(report),
         *verdict(report),
-        *_flat_profile(report),
-        *_errors(report),
+        *flat_blocks(report),
+        *error_blocks(report),
         *details(report),
-        *_unfinished_calls(report),
+        *unfinished_blocks(report),
     ]
     for group in report.groups or []:
-        blocks += _group(report, group)
+        blocks += group_blocks(report, group)
     return blocks

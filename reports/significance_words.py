@@ -1,7 +1,7 @@
 """Changes and their tests, as people read them."""
 
 from loopprof.reports.diff_model import Tests
-from loopprof.reports.words import UNKNOWN
+from loopprof.reports.words import UNKNOWN, Rounded
 
 TEST_COLUMNS = ["Shapiro p", "F p", "t p", "corrected", "M-W p", "corrected", "t-test"]
 
@@ -11,30 +11,35 @@ def figure(value: float | None) -> str:
     if value is None:
         return UNKNOWN
     if 0 < value < 0.0005:
-        return "<0.001"
+        return Rounded("<0.001", value)
     decimals = sum(value < limit for limit in (99.95, 9.995, 0.9995)) if value else 0
-    return f"{value:,.{decimals}f}"
+    return Rounded(f"{value:,.{decimals}f}", value)
 
 
 def signed_percent(fraction: float) -> str:
-    return f"{100 * fraction:+z,.{0 if abs(fraction) >= 0.9995 else 1}f}%"
+    return Rounded(f"{100 * fraction:+z,.{0 if abs(fraction) >= 0.9995 else 1}f}%", fraction)
 
 
 def interval_words(tests: Tests | None, before: float | None) -> str:
     """The interval of the difference, as a share of the mean before. Nothing falls below 0."""
     if not tests or not before:
         return UNKNOWN
-    return " to ".join(signed_percent(max(bound / before, -1)) for bound in tests.interval)
+    low, high = (max(bound / before, -1) for bound in tests.interval)
+    return Rounded(f"{signed_percent(low)} to {signed_percent(high)}", low)
 
 
 def _p(value: float | None) -> str:
-    return UNKNOWN if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+    if value is None:
+        return UNKNOWN
+    return Rounded("<0.001" if value < 0.001 else f"{value:.3f}", value)
 
 
 def cells_of_tests(tests: Tests) -> list[str]:
     """One for each of TEST_COLUMNS."""
     return [
-        f"{_p(tests.shapiro_before_p)}, {_p(tests.shapiro_after_p)}",
+        Rounded(
+            f"{_p(tests.shapiro_before_p)}, {_p(tests.shapiro_after_p)}", tests.shapiro_before_p
+        ),
         _p(tests.f_test_p),
         _p(tests.t_test_p),
         _p(tests.corrected_t_test_p),

@@ -1,6 +1,19 @@
 """Figures and foreign text, as people read them. An unknown figure is a dash."""
 
+from typing import Self
+
 UNKNOWN = "-"
+
+
+class Rounded(str):
+    """A figure in words that remembers its value, so that a table can be sorted by it."""
+
+    value: float | None
+
+    def __new__(cls, text: str, value: float | None = None) -> Self:
+        rounded = super().__new__(cls, text)
+        rounded.value = value
+        return rounded
 
 
 def printable(text: str) -> str:
@@ -17,12 +30,12 @@ def duration(ns: float | None) -> str:
         return UNKNOWN
     for unit, unit_ns in ("s", 1e9), ("ms", 1e6), ("us", 1e3):
         if ns >= unit_ns * 0.9995:
-            return f"{_three_digits(ns / unit_ns)} {unit}"
-    return f"{ns:.0f} ns" if ns else "0"
+            return Rounded(f"{_three_digits(ns / unit_ns)} {unit}", ns)
+    return Rounded(f"{ns:.0f} ns" if ns else "0", ns)
 
 
 def count(number: float | None) -> str:
-    return UNKNOWN if number is None else f"{number:,.0f}"
+    return UNKNOWN if number is None else Rounded(f"{number:,.0f}", number)
 
 
 def plural(number: int, noun: str) -> str:
@@ -34,4 +47,4 @@ def ratio(part: float | None, whole: float | None) -> float | None:
 
 
 def percent(fraction: float | None) -> str:
-    return UNKNOWN if fraction is None else f"{100 * fraction:.1f}"
+    return UNKNOWN if fraction is None else Rounded(f"{100 * fraction:.1f}", fraction)

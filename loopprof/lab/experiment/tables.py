@@ -18,7 +18,7 @@ from loopprof.reports.significance_words import (
     interval_words,
     signed_percent,
 )
-from loopprof.reports.words import UNKNOWN, percent, ratio
+from loopprof.reports.words import UNKNOWN, Rounded, count, percent, ratio
 
 _MAX_CALL_COLUMNS = 8
 # A call that is rarer and cheaper than this is left to calls.csv.
@@ -29,7 +29,8 @@ def _mean_and_spread(metric: Metric, cell: CellOutcome) -> str:
     values = metric.scaled(cell.good_runs)
     if len(values) < 2:
         return figure(values[0] if values else None)
-    return f"{figure(statistics.fmean(values))} ± {figure(statistics.stdev(values))}"
+    mean = statistics.fmean(values)
+    return Rounded(f"{figure(mean)} ± {figure(statistics.stdev(values))}", mean)
 
 
 def results_table(outcome: StageOutcome) -> Iterator[Block]:
@@ -39,7 +40,7 @@ def results_table(outcome: StageOutcome) -> Iterator[Block]:
     rows = [
         [
             *(_mean_and_spread(metric, cell) for metric in metrics),
-            str(len(cell.good_runs)),
+            count(len(cell.good_runs)),
             (cell.config.label(plan.varying) or plan.stage.name)
             + " †" * bool(cell.client_limited_runs),
         ]
