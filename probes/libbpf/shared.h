@@ -40,6 +40,7 @@ enum loss {
     LOSS_ERRORS,
     LOSS_RETURNS,
     LOSS_STALLS,
+    LOSS_ACCEPTS,
     LOSS_COUNT,
 };
 

@@ -111,7 +111,6 @@ struct loop {
 } __attribute__((aligned(64)));
 
 struct stall {
-    __u32 thread;
     __u32 pid, tid;
     __u32 ongoing;
     __u64 start_ns, duration_ns, off_cpu_ns, run_delay_ns;

@@ -50,7 +50,7 @@ static __noinline __u32 open_cell(__u32 slot, __u32 call, int number, __u32 abi)
     }
     cell->thread = slot;
     cell->histogram = call;
-    barrier();
+    fence();
     cell->call = call;
     return index;
 }

@@ -149,6 +149,13 @@ static __always_inline void count_loss(enum loss loss)
     __sync_fetch_and_add(&globals.lost[loss], 1);
 }
 
+/* barrier() binds only the compiler. An exchange binds arm64 too, but is too dear for each call. */
+static __always_inline void fence(void)
+{
+    __u64 unused = 0;
+    __sync_lock_test_and_set(&unused, 1);
+}
+
 /* A thread is the only writer of its own counters, and spares itself the locked instruction. */
 static __always_inline void add(bool shared, __u64 *counter, __u64 amount)
 {

@@ -115,7 +115,6 @@ static __noinline void send_stall(struct task_struct *task, struct thread_state 
         return;
     }
     __u64 off_since_ns = state->off_since_ns;
-    stall->thread = state->slot;
     stall->pid = slot->pid;
     stall->tid = slot->tid;
     stall->ongoing = ongoing;

@@ -33,6 +33,8 @@ static __noinline void count_accept_wait(struct task_struct *task, __u64 listene
     }
     if (waits)
         __sync_fetch_and_add(&waits->buckets[bucket_of(now_ns - established_ns)], 1);
+    else
+        count_loss(LOSS_ACCEPTS);
 }
 
 static __always_inline void note_accept(struct task_struct *task, struct thread_state *state,
