@@ -32,5 +32,7 @@ target_link_libraries(loopprof-probe PRIVATE -static bpf elf z zstd)
 install(TARGETS loopprof-probe DESTINATION bin)
 
 # The same file by itself, ready to copy to a host.
-set_target_properties(loopprof-probe PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/build)
+if(NOT CMAKE_CROSSCOMPILING)
+  set_target_properties(loopprof-probe PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/build)
+endif()

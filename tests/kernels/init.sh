@@ -1,0 +1,57 @@
+#!/bin/sh
+# A guest's first process. Traces the targets with one probe, since loading it is slow under
+# emulation, then prints /out as a compressed archive.
+/bin/busybox --install -s /bin
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+ip link set lo up
+for module in /modules/inet_diag* /modules/tcp_diag*; do insmod "$module"; done
+mkdir /out /tmp
+cd /out || exit
+uname -rm >kernel
+
+# Each target reads one byte from the gate before it starts work.
+mkfifo /tmp/gate
+exec 3<>/tmp/gate
+pids=
+start() {
+    rm -f /tmp/said
+    "$@" <&3 >/tmp/said &
+    pids=${pids:+$pids,}$!
+    until grep -qs ready /tmp/said; do sleep 0.05; done
+}
+
+start /bin/family
+start crowd threads 211
+start traffic
+start oddities seccomp
+start oddities new
+start oddities compat
+counted=$pids
+start ill sleep
+sleeper=$!
+sleeper_port=$(tail -1 /tmp/said)
+start ill compute
+computer=$!
+computer_port=$(tail -1 /tmp/said)
+
+loopprof-probe -p "$pids" >profile 2>messages &
+probe=$!
+until [ -s messages ]; do sleep 0.05; done
+if grep -q '^attached' messages; then
+    wget -q -O /dev/null "http://127.0.0.1:$sleeper_port"
+    wget -q -O /dev/null "http://127.0.0.1:$computer_port"
+    printf gogogo >&3
+    for pid in $(echo "$counted" | tr , ' '); do wait "$pid"; done
+    kill "$sleeper" "$computer"
+fi
+wait "$probe"
+echo $? >status
+[ -s profile ] || LOOPPROF_DEBUG=1 loopprof-probe --check 2>&1 | tail -40 >debug
+dmesg | grep -E "BUG|WARNING|Oops" >complaints
+
+echo '<archive>'
+tar cz . | od -An -v -tx1
+echo '</archive>'
+poweroff -f

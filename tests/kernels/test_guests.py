@@ -1,0 +1,79 @@
+"""The static probe on other kernels. scripts/test-kernels chooses which."""
+
+import os
+
+import pytest
+from test_counts import CHILDREN, THREADS
+
+from support.cli import calls_in, report_of
+from support.guests import run_guest
+
+pytestmark = [pytest.mark.untimed, pytest.mark.timeout(400)]
+
+GUESTS = os.environ.get("GUESTS", "5.10 6.1").split()
+TOO_OLD = "5.10"
+
+
+def groups_named(report, name):
+    return [calls_in(group) for group in report["groups"] if group["name"] == name]
+
+
+def total(processes, call):
+    return sum(calls[call]["calls"] for calls in processes if call in calls)
+
+
+def check_counts(report, is_x86):
+    assert (report["complete"], report["lost"]) == (True, {})
+    assert total(groups_named(report, "family"), "epoll_pwait") == THREADS + CHILDREN
+
+    (crowd,) = groups_named(report, "crowd")
+    assert crowd["epoll_pwait"]["calls"] == 211 * 7
+    assert crowd["close"]["errors"] == {"EBADF": 211 * 3}
+
+    (traffic,) = groups_named(report, "traffic")
+    assert (traffic["sendto"]["calls"], traffic["recvfrom"]["calls"]) == (101, 101 + 53 + 11)
+    assert traffic["sendto"]["bytes"] == traffic["recvfrom"]["bytes"] == 101 * 13
+    assert traffic["recvfrom"]["errors"] == {"EAGAIN": 53, "EBADF": 11}
+
+    oddities = groups_named(report, "oddities")
+    assert total(oddities, "getppid") == 13
+    assert total(oddities, "epoll_pwait2") == total(oddities, "syscall_1000") == 17
+    assert total(oddities, "getpid") == 5 + 19 * is_x86
+    assert total(oddities, "writev") == 0
+
+
+def check_loops(report, is_x86):
+    servers = [group for group in report["groups"] if group["name"] == "ill"]
+    sleeper, computer = sorted(server["pid"] for server in servers)
+    wait = "epoll_wait" if is_x86 else "epoll_pwait"
+    assert [calls_in(server)[wait]["role"] for server in servers] == ["wait", "wait"]
+    # The report lists the worst first.
+    stalls = {stall["pid"]: stall for stall in reversed(report["stalls"])}
+    assert stalls[sleeper]["call"] == "clock_nanosleep"
+    assert stalls[sleeper]["duration_ns"] >= 300e6 <= stalls[computer]["duration_ns"]
+    assert stalls[sleeper]["stack"]
+    assert stalls[computer]["stack"]
+    listeners = [(each["backlog"], each["accepted"]) for each in report["listeners"]]
+    assert listeners == [(1024, 1), (1024, 1)]
+
+
+@pytest.mark.parametrize("guest", [guest for guest in GUESTS if guest != TOO_OLD])
+def test_counts_are_exact_and_loops_are_seen(guest, tmp_path):
+    out = run_guest(guest, tmp_path)
+    said = {path.name: path.read_text() for path in out.iterdir() if path.name != "profile"}
+    assert said["kernel"].startswith(guest.removesuffix("-arm64") + ".")
+    assert (said["status"], said["complaints"]) == ("0\n", ""), said
+    report = report_of(out / "profile", "--by", "process")
+    is_x86 = "x86_64" in said["kernel"]
+    check_counts(report, is_x86)
+    check_loops(report, is_x86)
+
+
+if TOO_OLD in GUESTS:
+
+    def test_a_kernel_that_is_too_old_gets_advice(tmp_path):
+        out = run_guest(TOO_OLD, tmp_path)
+        assert ((out / "status").read_text(), (out / "profile").read_text()) == ("1\n", "")
+        (message,) = (out / "messages").read_text().splitlines()
+        assert "task storage" in message
+        assert "--tracer" in message

@@ -1,0 +1,77 @@
+"""Boots one of Debian's kernels under QEMU, with the static probe and the targets."""
+
+import io
+import platform
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+from loopprof.collectors.bundled import bundled_file
+from support.cli import REPOSITORY, unavailable
+from support.targets import SOURCES
+
+TARGETS = ("family", "crowd", "traffic", "oddities", "ill")
+# Two CPUs, so that threads really race. `-cpu max` makes arm64 emulate pointer signing, slowly.
+QEMU = {
+    "x86_64": (["qemu-system-x86_64"], "ttyS0"),
+    "aarch64": (["qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a72"], "ttyAMA0"),
+}
+MACHINE = ["-accel", "tcg", "-smp", "2", "-m", "1G", "-nic", "none", "-nographic", "-no-reboot"]
+
+
+def cross_compiled_probe(files, folder):
+    libraries = files / "sysroot/usr/lib/aarch64-linux-gnu"
+    configure = [
+        *("cmake", "-G", "Ninja", "-S", REPOSITORY, "-B", folder, "-DCMAKE_BUILD_TYPE=Release"),
+        *("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64", "-DLOOPPROF_WERROR=ON"),
+        "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc",
+        f"-DCMAKE_C_FLAGS=-isystem {files}/sysroot/usr/include -L{libraries}",
+    ]
+    subprocess.run(configure, check=True)
+    subprocess.run(["cmake", "--build", folder, "--target", "loopprof-probe"], check=True)
+    return folder / "probes/libbpf/loopprof-probe"
+
+
+def build_initramfs(files, machine, folder):
+    root = folder / "root"
+    for name in "bin", "proc", "sys", "dev":
+        (root / name).mkdir(parents=True)
+    shutil.copy(files / "busybox", root / "bin")
+    (root / "bin/sh").symlink_to("busybox")
+    shutil.copytree(files / "modules", root / "modules")
+    shutil.copy(REPOSITORY / "tests/kernels/init.sh", root / "init")
+    if machine == "aarch64":
+        shutil.copy(cross_compiled_probe(files, folder / "build"), root / "bin")
+    else:
+        shutil.copy(bundled_file("bin/loopprof-probe"), root / "bin")
+    flags = ["-static", "-O1", "-D_GNU_SOURCE", "-fno-omit-frame-pointer", "-pthread"]
+    for name in TARGETS:
+        source, program = SOURCES / f"{name}.c", root / "bin" / name
+        subprocess.run([f"{machine}-linux-gnu-gcc", *flags, source, "-o", program], check=True)
+    pack = "find . | cpio --quiet -o -H newc >../initramfs"
+    subprocess.run(pack, shell=True, cwd=root, check=True)
+    return folder / "initramfs"
+
+
+def run_guest(name, folder):
+    """Returns the folder of files that tests/kernels/init.sh made."""
+    machine = "aarch64" if name.endswith("arm64") else "x86_64"
+    qemu, console = QEMU[machine]
+    if platform.machine() != "x86_64" or not shutil.which(qemu[0]):
+        unavailable(f"needs an x86-64 host with {qemu[0]}")
+    fetched = subprocess.check_output([REPOSITORY / "scripts/guest-files", name], text=True)
+    files = Path(fetched.strip())
+    boot = [
+        *("-kernel", files / "vmlinuz", "-initrd", build_initramfs(files, machine, folder)),
+        *("-append", f"console={console} quiet panic=-1 cryptomgr.notests"),
+    ]
+    screen = subprocess.check_output(
+        [*qemu, *MACHINE, *boot], stdin=subprocess.DEVNULL, timeout=280
+    )
+    archive = re.search(rb"<archive>(.*)</archive>", screen, re.DOTALL)
+    assert archive, screen.decode(errors="replace")
+    with tarfile.open(fileobj=io.BytesIO(bytes.fromhex(archive[1].decode()))) as tar:
+        tar.extractall(folder / "out")
+    return folder / "out"
