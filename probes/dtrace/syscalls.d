@@ -14,8 +14,8 @@
  * miss 32-bit calls. The kernel's two raw_syscalls tracepoints see every call.
  */
 
+/* No switchrate: between two switches Linux's dtrace does not sleep, it spins. */
 #pragma D option quiet
-#pragma D option switchrate=50hz
 #pragma D option aggsize=8m
 #pragma D option dynvarsize=16m
 #pragma D option strsize=16
@@ -36,7 +36,9 @@ inline int DEAD = 0x30;
 /* D has no #if, so the size of the saved registers tells x86-64 from arm64. */
 inline int X86 = sizeof (struct pt_regs) == 168;
 inline int RESTART_SYSCALL = X86 ? 219 : 128;
-inline int IN_32_BIT_CALL = ((uint32_t *)curthread)[X86 ? 4 : 0] & (X86 ? 2 : 0x400000);
+/* thread_info.flags on arm64. On x86-64 thread_info.status, which Linux 5.11 moved. */
+inline int COMPAT_WORD = !X86 ? 0 : sizeof (struct thread_info) > 16 ? 4 : 2;
+inline int IN_32_BIT_CALL = ((uint32_t *)curthread)[COMPAT_WORD] & (X86 ? 2 : 0x400000);
 
 int64_t start_ns, period, rows, renames, is_printing;
 int64_t traced[int64_t], pid_of[int64_t], woke_ns[int64_t];

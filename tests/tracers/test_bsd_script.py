@@ -34,6 +34,8 @@ def command_that_grabs_the_target(tracer, request, pids, scratch, command=DTrace
 def aim_script_at(tmp_path, monkeypatch):
     def aim(*functions):
         text = SCRIPT.read_text().replace("vtimestamp", "timestamp")
+        # With this, only Linux's dtrace spins.
+        text = text.replace("#pragma D option switchrate=50hz", "")
         for probe in "entry", "return":
             text = text.replace(f"syscall:::{probe}", ", ".join(f"{f}:{probe}" for f in functions))
         text = text.replace("syscall::*kevent*", KEVENT if KEVENT in functions else "syscall::none")

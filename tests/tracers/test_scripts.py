@@ -52,7 +52,7 @@ def check_resumed_call_keeps_its_time(calls):
     assert (calls["restart_syscall"]["calls"], calls["restart_syscall"]["wall_ns"]) == (1, 0)
 
 
-def check_long_wait_is_spread(profile, pid, tracer):
+def check_long_wait_is_spread(profile, pid):
     intervals = [json.loads(line) for line in profile.read_text().splitlines()[1:-1]]
     asleep = [
         (thread["calls"]["clock_nanosleep"][2], thread["inside"]["for_ns"], interval["covered_ns"])
@@ -62,9 +62,7 @@ def check_long_wait_is_spread(profile, pid, tracer):
     ]
     assert asleep
     assert all(wall_ns == min(for_ns, covered_ns) for wall_ns, for_ns, covered_ns in asleep)
-    # DTrace can go seconds between prints, so none of its intervals need lie within the sleep.
-    if tracer != "dtrace":
-        assert any(wall_ns == covered_ns for wall_ns, _, covered_ns in asleep)
+    assert any(wall_ns == covered_ns for wall_ns, _, covered_ns in asleep)
 
 
 def check_refused_call_has_no_duration(calls):
@@ -107,7 +105,7 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     assert median_ns == pytest.approx(statistics.median(slept_ns), rel=0.05)
     check_resumed_call_keeps_its_time(calls["sleep"])
     (long_sleeper,) = (group for group in groups.values() if group["name"] == "sleep")
-    check_long_wait_is_spread(profile, long_sleeper["pid"], tracer)
+    check_long_wait_is_spread(profile, long_sleeper["pid"])
     check_refused_call_has_no_duration(calls["seccomp"])
     check_names(calls["new"], calls["compat"])
     assert groups[shell.pid]["name"] == ODD_NAME
