@@ -48,6 +48,10 @@ class ScriptProcess(ProbeProcess):
             with suppress(OSError):
                 fcntl.fcntl(self._output, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
+    def end_after(self, seconds: int) -> None:
+        """Has the tracer print its last totals then. `close` gives it no such chance."""
+        self.send(b"%d\n" % seconds)
+
     def new_messages(self) -> str:
         """The whole lines of standard error since the last call."""
         # pread leaves alone the file offset, which the tracer shares.

@@ -35,6 +35,7 @@ from loopprof.collectors.tracer import Request
 _MAX_HUNG_THREADS = 256
 # Time for the news of a fork to get here from another CPU.
 _EXIT_GRACE_NS = 50_000_000
+_DEADLINE_SLACK_S = 2
 
 
 class ScriptSession:
@@ -69,8 +70,16 @@ class ScriptSession:
         self._scratch.cleanup()
 
     def _stop(self, reason: str) -> None:
-        self._reason = self._reason or reason
-        self._process.stop()
+        if not self._reason:
+            self._reason = reason
+            self._process.end_after(0)
+
+    def _set_deadline(self) -> None:
+        """Ends the tracer even if we are suspended, or stuck in a write, when the time is up."""
+        if self._request.duration_s is not None:
+            self._process.end_after(math.ceil(self._request.duration_s) + _DEADLINE_SLACK_S)
+            if self._reason:
+                self._process.end_after(0)
 
     def _events(self) -> Iterator[Event]:
         parser = TotalsParser(f"the output of {self._tracer.name}")
@@ -82,6 +91,7 @@ class ScriptSession:
     def _records(self) -> Iterator[Record]:
         events = self._events()
         start = self._await_start(events)
+        self._set_deadline()
         self._scratch.cleanup()
         self._family.find_descendants()
         hung = find_hung_threads([] if self._request.launched else self._family.pids())

@@ -1,8 +1,11 @@
 #!/bin/sh
-# Runs a tracer until it ends or our standard input closes. A pipe, unlike a signal, reaches through
+# Runs a tracer under the orders of our standard input. A pipe, unlike a signal, reaches through
 # sudo, and closes even if loopprof is killed.
 #
 #     supervise.sh [--tracefs] TRACER ARGUMENT...
+#
+# Each line gives the seconds after which the tracer is to print its last totals, and replaces the
+# line before. When the input closes, nobody is reading any more, and the tracer is killed.
 set -eu
 
 case $1 in
@@ -24,30 +27,65 @@ case $1 in
     ;;
 esac
 
-# loopprof takes Ctrl-C and closes the pipe. A second signal could cut the last totals short.
-trap '' INT
+# loopprof takes the signals that reach its whole group, and tells us. A second signal to the tracer
+# could cut its last totals short.
+trap '' INT HUP TSTP
 if command -v setsid >/dev/null; then
     set -- setsid "$@"
 fi
 
-# A tracer that is starting may miss the signal, and one that hangs must still end.
-end_tracer() {
-    trap exit TERM
+pause() {
+    sleep "$1" &
+    wait
+}
+
+end_tracer_after() {
+    trap 'kill -s KILL $!; wait; exit' USR2
+    pause "$1"
+    # A tracer that is starting may miss the signal, and one that hangs must still end.
     for signal in TERM TERM TERM KILL; do
-        kill -s "$signal" "$tracer" || exit
-        tenths=0
-        while [ $((tenths += 1)) -le 100 ]; do sleep 0.1; done
+        kill -s "$signal" "$tracer"
+        pause 10
     done
 }
 
+cancel_timer() {
+    [ $! = "$tracer" ] || kill -s USR2 $!
+    wait
+}
+
+obey_input() {
+    trap 'cancel_timer; exit' USR1
+    while read -r seconds; do
+        cancel_timer
+        end_tracer_after "$seconds" &
+    done
+    # Left to end by itself, Linux's DTrace spends many seconds of CPU freeing the kernel's types.
+    kill -s KILL "$tracer"
+    cancel_timer
+}
+
+# Linux's DTrace defines uprobes for BEGIN and END, which outlive it if it is killed.
+remove_uprobes() {
+    events=/sys/kernel/tracing/uprobe_events
+    defined=$(grep -o "dt_${tracer}_[^ ]*" "$events")
+    for event in $defined; do
+        echo "-:$event" >>"$events"
+    done
+}
+
+set +e
 exec 3<&0
 "$@" 3<&- &
 tracer=$!
-{ read -r _ <&3 || end_tracer; } >/dev/null 2>&1 &
+# Only now, since DTrace would go on ignoring it.
+trap '' TERM
+obey_input <&3 >/dev/null 2>&1 &
 watcher=$!
 
-status=0
-wait "$tracer" 2>/dev/null || status=$?
-kill "$watcher" 2>/dev/null || true
-wait
+wait "$tracer" 2>/dev/null
+status=$?
+kill -s USR1 "$watcher" 2>/dev/null
+wait 2>/dev/null
+remove_uprobes 2>/dev/null
 exit "$status"
