@@ -13,6 +13,7 @@ import platformdirs
 
 from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.phrases import encoding_hint
 from loopprof.collectors.profile import Profile
 
 _MAX_CHARACTERS = 1 << 20
@@ -39,12 +40,14 @@ def read_calibrations(path: Path) -> list[Calibration]:
     fix = "Make one with `loopprof calibrate --format json`."
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return msgspec.json.decode(file.read(_MAX_CHARACTERS), type=Calibrations).calibrations
+            text = file.read(_MAX_CHARACTERS)
+        return msgspec.json.decode(text, type=Calibrations).calibrations
     except OSError as error:
         raise LoopprofError(
             f"cannot read the calibration {path}: {error.strerror}. {fix}"
         ) from error
     except (msgspec.DecodeError, RecursionError) as error:
+        fix = encoding_hint(text) or fix
         raise LoopprofError(f"{path} is damaged, or not a calibration ({error}). {fix}") from error
 
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
 
 def bucket_of(duration_ns: int, bits: int) -> int:
@@ -13,8 +14,7 @@ def bucket_of(duration_ns: int, bits: int) -> int:
 
 def bucket_bounds_ns(bucket: int, bits: int) -> tuple[int, int]:
     """The least and the greatest duration in a bucket."""
-    # No real duration has over 64 bits, and a damaged bucket must not make a huge integer.
-    shift = min(max((bucket >> bits) - 1, 0), 64)
+    shift = max((bucket >> bits) - 1, 0)
     low_ns = (bucket - (shift << bits)) << shift
     return low_ns, low_ns + (1 << shift) - 1
 
@@ -24,6 +24,12 @@ class Histogram:
     """Counts by bucket bounds, so that histograms of any resolution merge."""
 
     counts: Counter[tuple[int, int]] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, buckets: Mapping[int, int], bits: int) -> Self:
+        histogram = cls()
+        histogram.add(buckets, bits)
+        return histogram
 
     def add(self, buckets: Mapping[int, int], bits: int) -> None:
         for bucket, count in buckets.items():

@@ -57,7 +57,7 @@ def _encoded(records: Iterable[Record]) -> Iterator[str]:
     return (msgspec.json.encode(record).decode() + "\n" for record in records)
 
 
-def as_profile_lines(lines: Iterator[str], label: str) -> Iterator[str]:
+def as_profile_lines(lines: Iterator[str], label: str, warnings: list[str]) -> Iterator[str]:
     """Converts a script's output or a per-call trace. Anything else passes unchanged."""
     seen = []
     for line in islice(lines, _LINES_OF_PREAMBLE):
@@ -67,5 +67,5 @@ def as_profile_lines(lines: Iterator[str], label: str) -> Iterator[str]:
         if line.startswith(START_PREFIX):
             return _encoded(_import_totals(chain([line], lines), label))
         if row := ROW.match(line):
-            return _encoded(import_per_call(chain(seen, lines), row["separator"], label))
+            return _encoded(import_per_call(chain(seen, lines), row["separator"], label, warnings))
     return chain(seen, lines)

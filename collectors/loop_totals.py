@@ -1,20 +1,37 @@
 """Sums of what a recording says about loops, stalls and listeners, in bounded memory."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from loopprof.collectors.records import ListenerDelta, LoopDelta, StallRecord
 
 MAX_STALLS = 100
 MAX_TIMELINE_POINTS = 240
+MAX_LISTENERS = 256
+# Of a call's errors, a loop's counts, or the causes of losses or drops. The rest share a name.
+MAX_NAMED_COUNTS = 200
+OTHER_NAMES = "other"
 # A stall that was never seen to end may be only a thread on its way out, unless it is this long.
 _ABANDONED_STALL_NS = 1_000_000_000
 
 
-def _add_pairs(buckets: Counter[int], pairs: Iterable[tuple[int, int]]) -> None:
+def add_buckets(buckets: dict[int, int], pairs: Iterable[tuple[int, int]]) -> None:
+    # Reading spends most of its time here, and a plain dict is twice as fast as a Counter.
     for bucket, count in pairs:
-        buckets[bucket] += count
+        try:
+            buckets[bucket] += count
+        except KeyError:
+            buckets[bucket] = count
+
+
+def add_named(totals: dict[str, int], counts: Mapping[str, int]) -> None:
+    for name, count in counts.items():
+        if name in totals:
+            totals[name] += count
+        else:
+            kept = name if len(totals) < MAX_NAMED_COUNTS else OTHER_NAMES
+            totals[kept] = totals.get(kept, 0) + count
 
 
 @dataclass
@@ -26,13 +43,13 @@ class LoopTotals:
     listener: int | None = None
     counts: Counter[str] = field(default_factory=Counter)
     busy_max_ns: int = 0
-    busy_buckets: Counter[int] = field(default_factory=Counter)
+    busy_buckets: dict[int, int] = field(default_factory=dict)
 
     def add(self, delta: LoopDelta) -> None:
         self.mechanism, self.fd, self.listener = delta.mechanism, delta.fd, delta.listener
-        self.counts.update(delta.counts)
+        add_named(self.counts, delta.counts)
         self.busy_max_ns = max(self.busy_max_ns, delta.busy_max_ns)
-        _add_pairs(self.busy_buckets, delta.busy)
+        add_buckets(self.busy_buckets, delta.busy)
 
 
 @dataclass
@@ -60,14 +77,18 @@ class ListenerTotals:
     pids: set[int] = field(default_factory=set)
     queue: Peaks = field(default_factory=Peaks)
     drops: Counter[str] = field(default_factory=Counter)
-    wait_buckets: Counter[int] = field(default_factory=Counter)
+    wait_buckets: dict[int, int] = field(default_factory=dict)
 
     def add(self, delta: ListenerDelta) -> None:
         self.backlog = delta.backlog
         self.pids = set(delta.pids) or self.pids
         self.queue.add(delta.queue_max)
-        self.drops.update(delta.drops)
-        _add_pairs(self.wait_buckets, delta.accept_waits)
+        add_named(self.drops, delta.drops)
+        add_buckets(self.wait_buckets, delta.accept_waits)
+
+    @property
+    def accepted(self) -> int:
+        return sum(self.wait_buckets.values())
 
 
 @dataclass

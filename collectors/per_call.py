@@ -2,15 +2,15 @@
 
 import csv
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.folding import HISTOGRAM_BITS
-from loopprof.collectors.histogram import bucket_of
 from loopprof.collectors.host import unknown_host
+from loopprof.collectors.phrases import listed
 from loopprof.collectors.records import (
     FORMAT_VERSION,
     CallDelta,
@@ -22,6 +22,15 @@ from loopprof.collectors.records import (
     ThreadDelta,
 )
 from loopprof.collectors.syscalls import bsd_call_name, roles_on
+from loopprof.collectors.trace_time import (
+    EPOCH_MS,
+    LEAST_STEP_MS,
+    MS_NS,
+    Durations,
+    Second,
+    Timeline,
+    silence_ms,
+)
 
 # Spreadsheets may save other separators, and quote the fields.
 ROW = re.compile(r"""[\s"]*\d[\d.,eE+]*[ "]*(?P<separator>[,;\t|])[ "]*[A-Za-z_][\w.:]*[ "]*\1""")
@@ -30,27 +39,15 @@ _NAME = re.compile(
 )
 _LOST_CALLS = re.compile(r"Lost (\d{1,20}) events|dtrace: (\d{1,20}) drops? ")
 _MILLISECONDS = re.compile(r"(\d{1,13})(?:\.\d{1,2}|\.\d{4,})?")
-# No host has been up for 31 years, so times from here on count from 1970.
-_EPOCH_MS = 10**12
-_MS_NS = 1_000_000
 _MAX_CALL_NAMES = 1000
 
 
-@dataclass(slots=True)
-class _Durations:
-    total_ns: int = 0
-    max_ns: int = 0
-    buckets: Counter[int] = field(default_factory=Counter)
-
-
 class _Trace:
-    """Sums by the second, since tracers print one CPU's lines after another's, out of order."""
-
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str, warnings: list[str]) -> None:
         self._label = label
-        self._seconds: defaultdict[int, dict[str, _Durations]] = defaultdict(dict)
+        self._warnings = warnings
+        self._timeline = Timeline()
         self._names: dict[str, str] = {}
-        self._first_ms, self._last_ms = 10**13, 0
         self._lost: Counter[str] = Counter()
 
     def read(self, lines: Iterable[str], separator: str) -> None:
@@ -64,16 +61,7 @@ class _Trace:
     def _add(self, at_ms: int, name: str, duration_ns: int) -> None:
         if not (0 <= at_ms < 10**13 and 0 <= duration_ns < 1 << 63):
             raise ValueError
-        if at_ms < self._first_ms:
-            self._first_ms = at_ms
-        if at_ms > self._last_ms:
-            self._last_ms = at_ms
-        calls = self._seconds[at_ms // 1000]
-        durations = calls.get(name) or calls.setdefault(name, _Durations())
-        durations.total_ns += duration_ns
-        if duration_ns > durations.max_ns:
-            durations.max_ns = duration_ns
-        durations.buckets[bucket_of(duration_ns, HISTOGRAM_BITS)] += 1
+        self._timeline.add(at_ms, name, duration_ns)
 
     def _read_slowly(self, line: str, separator: str, number: int) -> None:
         if lost := _LOST_CALLS.match(line):
@@ -122,8 +110,11 @@ class _Trace:
         )
 
     def records(self) -> Iterator[Record]:
-        if not self._seconds:
+        if not (stretches := self._stretches()):
             raise self._error(1, "no line from here on has just three fields")
+        first_ms = stretches[0][0].first_ms
+        # Nanoseconds since 1970 would soon outgrow a profile's numbers.
+        end_ms = 0 if first_ms >= EPOCH_MS else first_ms
         yield Header(
             format=FORMAT_VERSION,
             tracer="import",
@@ -131,39 +122,78 @@ class _Trace:
             traced_calls=sorted(set(self._names.values())),
             roles=roles_on("unknown").by_call,
             histogram_bits=HISTOGRAM_BITS,
-            started_at=datetime.fromtimestamp(self._first_ms / 1000, UTC)
-            if self._first_ms >= _EPOCH_MS
+            started_at=datetime.fromtimestamp(first_ms / 1000, UTC)
+            if first_ms >= EPOCH_MS
             else None,
-            start_ns=self._first_ms * _MS_NS,
+            start_ns=end_ms * MS_NS,
             host=unknown_host(),
             target=Target(processes=[]),
         )
-        end_ms = self._first_ms
-        for second in sorted(self._seconds):
-            if second * 1000 > end_ms:
-                yield self._interval(end_ms, second * 1000, {})
-            start_ms = max(second * 1000, self._first_ms)
-            end_ms = min(second * 1000 + 1000, self._last_ms + 1)
-            yield self._interval(start_ms, end_ms, self._seconds.pop(second))
+        for seconds in stretches:
+            # Each stretch goes on where the last one ended.
+            first_ms, last_ms = seconds[0].first_ms, seconds[-1].last_ms
+            shift_ms = end_ms - first_ms
+            for second in seconds:
+                whole_ms = second.first_ms // 1000 * 1000
+                start_ms = max(whole_ms, first_ms) + shift_ms
+                if start_ms > end_ms:
+                    yield self._interval(end_ms, start_ms, {})
+                end_ms = min(whole_ms + 1000, last_ms + 1) + shift_ms
+                yield self._interval(start_ms, end_ms, second.calls)
         yield Footer("stopped")
 
-    def _interval(self, start_ms: int, end_ms: int, calls: dict[str, _Durations]) -> Interval:
+    def _stretches(self) -> list[list[Second]]:
+        """The seconds, split at each step of the clock."""
+        roles = roles_on("unknown").by_call
+        # An idle server is inside a wait, so in a trace of waits only a step leaves a hole.
+        has_waits = any(roles.get(name) == "wait" for name in self._names.values())
+        on_wall_clock = self._timeline.on_wall_clock
+        stretches: list[list[Second]] = []
+        jumps = []
+        for era in self._timeline.eras():
+            if stretches:
+                back_s = (stretches[-1][-1].last_ms - era[0].first_ms) / 1000
+                jumps.append(f"back by {back_s:,.0f} s at {era[0].first_ms}")
+            stretches.append([era[0]])
+            for before, after in pairwise(era):
+                if on_wall_clock and (gap_ms := silence_ms(before, after)) > LEAST_STEP_MS:
+                    jumps.append(f"forward by {gap_ms / 1000:,.0f} s at {after.first_ms}")
+                    stretches += [[]] if has_waits else []
+                stretches[-1].append(after)
+        if jumps:
+            self._warn_of(jumps, all_closed=len(jumps) == len(stretches) - 1)
+        return stretches
+
+    def _warn_of(self, jumps: list[str], all_closed: bool) -> None:
+        self._warnings.append(
+            f"the time in {self._label} jumps {listed(jumps, 2)}. "
+            + (
+                "That is taken for a step of the clock, and left out of the duration."
+                if all_closed
+                else "A jump forward is taken for idle time. If the clock was stepped, the "
+                "duration is too long and the rates too low."
+            )
+        )
+
+    def _interval(self, start_ms: int, end_ms: int, calls: dict[str, Durations]) -> Interval:
         deltas = {}
         for name, durations in calls.items():
             count = durations.buckets.total()
             deltas[name] = CallDelta(count, count, durations.total_ns, 0, durations.max_ns, 0)
         lost, self._lost = self._lost, Counter()
         return Interval(
-            start_ns=start_ms * _MS_NS,
-            end_ns=end_ms * _MS_NS,
-            covered_ns=(end_ms - start_ms) * _MS_NS,
+            start_ns=start_ms * MS_NS,
+            end_ns=end_ms * MS_NS,
+            covered_ns=(end_ms - start_ms) * MS_NS,
             threads=[ThreadDelta(calls=deltas)],
             histograms={name: list(durations.buckets.items()) for name, durations in calls.items()},
             lost=lost,
         )
 
 
-def import_per_call(lines: Iterable[str], separator: str, label: str) -> Iterator[Record]:
-    trace = _Trace(label)
+def import_per_call(
+    lines: Iterable[str], separator: str, label: str, warnings: list[str]
+) -> Iterator[Record]:
+    trace = _Trace(label, warnings)
     trace.read(lines, separator)
     return trace.records()

@@ -8,10 +8,12 @@ from typing import TextIO, get_args
 import msgspec
 
 from loopprof.collectors.calibration import Calibration
-from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.collectors.importing import as_profile_lines
+from loopprof.collectors.merging import check_merge
+from loopprof.collectors.phrases import encoding_hint
 from loopprof.collectors.profile import Profile, Source
-from loopprof.collectors.records import FORMAT_VERSION, Footer, Header, Interval, Record
+from loopprof.collectors.records import FORMAT_VERSION, Footer, Functions, Header, Interval, Record
 from loopprof.collectors.sampling import add_window
 from loopprof.collectors.symbols import name_functions
 from loopprof.collectors.window import WHOLE, Window
@@ -28,10 +30,11 @@ class _AnyRecord(msgspec.Struct):
     format: int = 0
 
 
-_decode_record = msgspec.json.Decoder(Record | Calibration).decode
+_Stored = Record | Calibration | Functions
+_decode_record = msgspec.json.Decoder(_Stored).decode
 _decode_any = msgspec.json.Decoder(_AnyRecord).decode
-_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(Record | Calibration)}
-_UNREADABLE = (msgspec.DecodeError, RecursionError)
+_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(_Stored)}
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class ProfileParser:
@@ -44,15 +47,15 @@ class ProfileParser:
         window: Window = WHOLE,
         on_interval: IntervalHook | None = None,
     ) -> None:
+        # Its times of day get their date from the first header that has one.
+        self.window = window
         self._profile = profile
         self._label = label
-        self._window = window
         self._on_interval = on_interval
         self._bounds_ns = (0.0, 0.0)
-        self._sources: list[Source] = []
+        self._source: Source | None = None
         self._line_number = 0
-        self._damaged_lines: list[int] = []
-        self._recorded_ns = 0
+        self._first_damaged_line = 0
 
     def feed(self, line: str | bytes) -> Record | None:
         """Returns the line's record, or None for a line that is blank, unknown or damaged."""
@@ -60,54 +63,78 @@ class ProfileParser:
         if line.isspace():
             return None
         try:
-            record: Record | Calibration = _decode_record(line)
+            record: _Stored = _decode_record(line)
         except _UNREADABLE as error:
             self._skip(line, error)
             return None
         if isinstance(record, Header):
-            self._check_version(record.format)
-            self._bounds_ns = self._window.bounds_ns(record)
-            self._sources.append(Source(record))
-            self._profile.sources.append(self._sources[-1])
-        elif not self._sources:
+            self._begin(record)
+            return record
+        if not (source := self._source):
             raise self._not_a_profile()
-        elif isinstance(record, Calibration):
-            self._sources[-1].calibration = record
-            return None
-        elif isinstance(record, Interval):
-            self._recorded_ns = record.end_ns - self._sources[-1].header.start_ns
-            if self._bounds_ns[0] <= (record.start_ns + record.end_ns) / 2 < self._bounds_ns[1]:
-                self._sources[-1].add(record)
-                if self._sources[-1].header.budget:
-                    add_window(self._sources[-1], record)
-                if self._on_interval:
-                    self._on_interval(self._sources[-1], record)
-        elif isinstance(record, Footer):
-            self._sources[-1].complete = True
-            self._sources[-1].target_exited = record.reason == "target-exited"
-        return record
+        if isinstance(record, Interval):
+            return record if self._add(source, record) else None
+        if isinstance(record, Footer):
+            source.complete = True
+            source.target_exited = record.reason == "target-exited"
+            return record
+        if isinstance(record, Calibration):
+            source.calibration = record
+        else:
+            source.functions |= dict(record.names)
+        return None
 
-    def finish(self) -> None:
-        if not self._sources:
+    def end_input(self) -> None:
+        if not self._source:
             raise self._not_a_profile()
-        if self._window != WHOLE and not any(source.duration_ns for source in self._sources):
-            started_at = self._sources[0].header.started_at
-            since = f" from {started_at.astimezone():%Y-%m-%d %H:%M:%S %Z}" if started_at else ""
-            raise LoopprofError(
-                f"{self._label} has no interval between --from and --to. It covers "
-                f"{self._recorded_ns / 1e9:.1f} s{since}. Widen them, or record with a shorter -i."
-            )
-        for source in self._sources:
-            source.functions = name_functions(source.stalls.worst_first())
-        if not all(source.complete for source in self._sources):
-            self._profile.warnings.append(
-                f"{self._label} is cut short. This report covers its whole intervals."
-            )
-        if self._damaged_lines:
+        if self._first_damaged_line:
             self._profile.warnings.append(
                 f"{self._label} has damaged lines, which were left out. "
-                f"The first is line {self._damaged_lines[0]}."
+                f"The first is line {self._first_damaged_line}."
             )
+
+    def finish(self) -> None:
+        """For a profile that has no other input."""
+        self.end_input()
+        _conclude(self._profile, self.window)
+
+    def _begin(self, header: Header) -> None:
+        self._check_version(header.format)
+        if self.window.needs_clock and not header.started_at:
+            raise UsageError(f"{self._label} has no clock time. Give seconds from the start.")
+        self.window = self.window.dated_by(header)
+        self._bounds_ns = self.window.bounds_ns(header)
+        self._source = Source(header, file=self._label)
+        self._profile.sources.append(self._source)
+
+    def _add(self, source: Source, interval: Interval) -> bool:
+        if not interval.is_possible(source.header.histogram_bits):
+            self._count_damage(source)
+            return False
+        if not source.read_until_ns:
+            source = self._source = self._original_of(source, interval)
+        if interval.start_ns < source.read_until_ns:
+            if not source.repeated:
+                self._count_damage(source)
+            return False
+        source.read_until_ns = interval.end_ns
+        if self._bounds_ns[0] <= (interval.start_ns + interval.end_ns) / 2 < self._bounds_ns[1]:
+            source.add(interval)
+            if source.header.budget:
+                add_window(source, interval)
+            if self._on_interval:
+                self._on_interval(source, interval)
+        return True
+
+    def _original_of(self, source: Source, first: Interval) -> Source:
+        """A copy of a recording adds only what goes beyond the original, which may be cut short."""
+        # The header alone will not do: traces from two hosts may have the same.
+        fingerprint = hash(msgspec.json.encode([source.header, first]))
+        original = self._profile.by_fingerprint.setdefault(fingerprint, source)
+        if original is not source:
+            original.repeated = True
+            self._profile.sources.pop()
+        return original
 
     def _skip(self, line: str | bytes, error: Exception) -> None:
         try:
@@ -117,13 +144,16 @@ class ProfileParser:
         if record and record.type == "header":
             self._check_version(record.format)
             raise LoopprofError(f"{self._label} has a damaged header ({error}). Copy it again.")
-        if not self._sources:
-            raise self._not_a_profile()
+        if not self._source:
+            raise self._not_a_profile(encoding_hint(line))
         unknown = record and record.type not in _KNOWN_TYPES
         cut_short = line[-1:] not in ("\n", b"\n")
         if not unknown and not cut_short:
-            self._sources[-1].lost["damaged_lines"] += 1
-            self._damaged_lines = self._damaged_lines or [self._line_number]
+            self._count_damage(self._source)
+
+    def _count_damage(self, source: Source) -> None:
+        source.lost["damaged_lines"] += 1
+        self._first_damaged_line = self._first_damaged_line or self._line_number
 
     def _check_version(self, version: int) -> None:
         if version > FORMAT_VERSION:
@@ -132,12 +162,27 @@ class ProfileParser:
                 f"{FORMAT_VERSION}. Upgrade loopprof."
             )
 
-    def _not_a_profile(self) -> LoopprofError:
-        return LoopprofError(
-            f"{self._label} is not a profile: it does not start with a header line in UTF-8. "
+    def _not_a_profile(self, fix: str | None = None) -> LoopprofError:
+        fix = fix or (
             "Make one with `loopprof record`, or give the output of one of its scripts, or "
             "lines of milliseconds,name,nanoseconds."
         )
+        return LoopprofError(
+            f"{self._label} is not a profile: it does not start with a header line in UTF-8. {fix}"
+        )
+
+
+def _conclude(profile: Profile, window: Window) -> None:
+    check_merge(profile, window)
+    # In one pass, since hosts tend to run the same programs.
+    found = name_functions(
+        stall
+        for source in profile.sources
+        for stall in source.stalls.worst_first()
+        if any(frame not in source.functions for frame in stall.stack)
+    )
+    for source in profile.sources:
+        source.functions = found | source.functions
 
 
 def _bounded_lines(stream: TextIO, label: str) -> Iterator[str]:
@@ -154,6 +199,9 @@ def read_profile(
 ) -> Profile:
     """Sums the files into one Profile. The path `-` is standard input."""
     profile = Profile()
+    paths = list(paths)
+    if paths.count(Path("-")) > 1:
+        raise UsageError("standard input can be read only once. Give - once.")
     for path in paths:
         piped = path == Path("-")
         label = "standard input" if piped else str(path)
@@ -161,11 +209,19 @@ def read_profile(
         file = sys.stdin.fileno() if piped else path
         try:
             with open(file, encoding="utf-8-sig", errors="replace", closefd=not piped) as stream:
-                for line in as_profile_lines(_bounded_lines(stream, label), label):
+                for line in as_profile_lines(
+                    _bounded_lines(stream, label), label, profile.warnings
+                ):
                     parser.feed(line)
         except OSError as error:
             raise LoopprofError(
                 f"cannot read {label}: {error.strerror}. Give a file made by `loopprof record`."
             ) from error
-        parser.finish()
+        except MemoryError:
+            raise LoopprofError(
+                f"{label} needs more memory than there is. Report on fewer files, or on a part."
+            ) from None
+        parser.end_input()
+        window = parser.window
+    _conclude(profile, window)
     return profile

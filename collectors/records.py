@@ -5,9 +5,16 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from loopprof.collectors.histogram import bucket_of
+
 FORMAT_VERSION = 1
 
-Count = Annotated[int, Meta(ge=0)]
+# The bounds keep a damaged number from overflowing a float, a date or an export.
+_MOST = 1 << 62
+Count = Annotated[int, Meta(ge=0, le=_MOST)]
+# Pairs of a bucket and its count.
+Buckets = list[tuple[Count, Count]]
+_YEARS = range(1970, 9000)
 
 
 class Host(Struct, kw_only=True):
@@ -16,12 +23,12 @@ class Host(Struct, kw_only=True):
     kernel: str
     arch: str
     cpu: str | None = None
-    cpus: int | None = None
+    cpus: Count | None = None
     virtualization: str | None = None
 
 
 class Process(Struct):
-    pid: int
+    pid: Count
     name: str
 
 
@@ -43,12 +50,16 @@ class Header(Struct, tag="header", kw_only=True):
     roles: dict[str, str]
     byte_calls: list[str] = []
     histogram_bits: Annotated[int, Meta(ge=0, le=10)]
-    started_at: datetime | None
+    started_at: Annotated[datetime, Meta(tz=True)] | None
     start_ns: Count
     host: Host
     target: Target
     # Under --budget, the share of the target's CPU that tracing was held to.
-    budget: float | None = None
+    budget: Annotated[float, Meta(gt=0, le=1)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.started_at and self.started_at.year not in _YEARS:
+            raise ValueError(f"it starts in the year {self.started_at.year}")
 
 
 class CallDelta(Struct, array_like=True, gc=False):
@@ -76,12 +87,12 @@ class LoopDelta(Struct, omit_defaults=True, gc=False):
     """One thread's part in an event loop during one interval."""
 
     mechanism: str
-    fd: int | None = None
+    fd: Count | None = None
     # The inode of the socket that it last accepted on.
-    listener: int | None = None
+    listener: Count | None = None
     counts: dict[str, Count] = {}
     busy_max_ns: Count = 0
-    busy: list[tuple[Count, Count]] = []
+    busy: Buckets = []
 
 
 class Frame(Struct, array_like=True, frozen=True):
@@ -91,8 +102,8 @@ class Frame(Struct, array_like=True, frozen=True):
 
 
 class StallRecord(Struct, kw_only=True):
-    pid: int
-    tid: int
+    pid: Count
+    tid: Count
     start_ns: Count
     duration_ns: Count
     ongoing: bool
@@ -107,19 +118,19 @@ class StallRecord(Struct, kw_only=True):
 
 
 class ListenerDelta(Struct, kw_only=True):
-    inode: int
+    inode: Count
     address: str
-    pids: list[int]
+    pids: list[Count]
     backlog: Count
     queue_max: Count
     drops: dict[str, Count] = {}
-    accept_waits: list[tuple[Count, Count]] = []
+    accept_waits: Buckets = []
 
 
 class ThreadDelta(Struct, kw_only=True, omit_defaults=True, gc=False):
     # Both are None in the row that stands for threads not told apart.
-    pid: int | None = None
-    tid: int | None = None
+    pid: Count | None = None
+    tid: Count | None = None
     born_ns: Count = 0
     name: str = ""
     cpu_ns: Count = 0
@@ -144,12 +155,30 @@ class Interval(Struct, tag="interval", kw_only=True, omit_defaults=True):
     covered_ns: Count
     unobserved: Unobserved | None = None
     threads: list[ThreadDelta] = []
-    # For each call, pairs of a bucket and its count.
-    histograms: dict[str, list[tuple[Count, Count]]] = {}
+    # By the call's name.
+    histograms: dict[str, Buckets] = {}
     stalls: list[StallRecord] = []
     # None where they could not be watched.
     listeners: list[ListenerDelta] | None = None
     lost: dict[str, Count] = {}
+
+    def is_possible(self, histogram_bits: int) -> bool:
+        """Whether its times run forwards, and its buckets are those of real durations."""
+        histograms = [
+            *self.histograms.values(),
+            *(thread.loop.busy for thread in self.threads if thread.loop),
+            *(listener.accept_waits for listener in self.listeners or ()),
+        ]
+        last_bucket = bucket_of(_MOST, histogram_bits)
+        return self.covered_ns <= self.end_ns - self.start_ns and all(
+            max(pairs)[0] <= last_bucket for pairs in histograms if pairs
+        )
+
+
+class Functions(Struct, tag="functions"):
+    """The names of frames in the stalls, as found on the host that was recorded."""
+
+    names: list[tuple[Frame, str]]
 
 
 class Footer(Struct, tag="footer"):

@@ -28,18 +28,23 @@ def parse_moment(text: str) -> Moment:
     )
 
 
+def _dated(time_of_day: time, started_at: datetime) -> datetime:
+    moment = datetime.combine(started_at.astimezone(time_of_day.tzinfo).date(), time_of_day)
+    ahead = moment.astimezone() - started_at
+    # A recording may run past midnight, or have begun just after it.
+    if ahead < timedelta(hours=-12):
+        return moment + timedelta(days=1)
+    return moment - timedelta(days=1) if ahead > timedelta(hours=23) else moment
+
+
 def _offset_s(moment: Moment, started_at: datetime | None) -> float:
     if not isinstance(moment, time | datetime):
         return moment
-    if started_at is None:
-        raise UsageError("this recording has no clock time. Give seconds from the start.")
-    if isinstance(moment, time):
-        day = started_at.astimezone(moment.tzinfo).date()
-        moment = datetime.combine(day, moment)
-        # A recording may run past midnight.
-        if moment.astimezone() < started_at - timedelta(hours=12):
-            moment += timedelta(days=1)
-    return (moment.astimezone() - started_at).total_seconds()
+    assert started_at and isinstance(moment, datetime)
+    try:
+        return (moment.astimezone() - started_at).total_seconds()
+    except (ValueError, OverflowError):
+        raise UsageError(f"the year {moment.year} is out of range. Check the date.") from None
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,27 @@ class Window:
     start: Moment | None = None
     end: Moment | None = None
 
+    @property
+    def needs_clock(self) -> bool:
+        return any(isinstance(moment, time | datetime) for moment in (self.start, self.end))
+
+    def dated_by(self, header: Header) -> "Window":
+        """Gives each time of day its date, so that it is one moment on every host."""
+        if not header.started_at:
+            return self
+        start, end = (
+            _dated(moment, header.started_at) if isinstance(moment, time) else moment
+            for moment in (self.start, self.end)
+        )
+        return Window(start, end)
+
     def bounds_ns(self, header: Header) -> tuple[float, float]:
-        """The window on the recording's monotonic clock."""
+        """A dated window on the recording's monotonic clock."""
         start_s = -math.inf if self.start is None else _offset_s(self.start, header.started_at)
         end_s = math.inf if self.end is None else _offset_s(self.end, header.started_at)
-        if start_s >= end_s:
+        # A clock time and a count of seconds may cross for one host and not for another.
+        alike = isinstance(self.start, datetime) == isinstance(self.end, datetime)
+        if start_s >= end_s and alike:
             raise UsageError("--from must be earlier than --to.")
         return header.start_ns + start_s * 1e9, header.start_ns + end_s * 1e9
 

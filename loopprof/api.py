@@ -14,8 +14,9 @@ from loopprof.collectors.records import Header, Record
 from loopprof.collectors.tracer import Request
 from loopprof.collectors.window import Moment, Window
 from loopprof.reports.analysis import Analysis
-from loopprof.reports.build import Grouping, build_report
+from loopprof.reports.build import build_report
 from loopprof.reports.formats import EXPORTERS, RENDERERS, Format, TextFormat, as_bytes
+from loopprof.reports.groups import Grouping
 from loopprof.reports.model import Report
 
 
@@ -73,7 +74,7 @@ def analyse(
     if format not in (formats := get_args(Format)):
         raise UsageError(f"there is no format {format!r}. Choose from {', '.join(formats)}.")
     if by not in (None, *get_args(Grouping)):
-        raise UsageError(f"cannot group by {by!r}. Choose process or thread.")
+        raise UsageError(f"cannot group by {by!r}. Choose host, process or thread.")
     profile = read_profile(map(Path, paths), window)
     if calibration is not None:
         supply_calibration(profile, Path(calibration))

@@ -13,9 +13,16 @@ def _share(fraction: float) -> str:
 
 
 def _estimates(report: Report, sampling: Sampling) -> str:
+    sampled = [origin for origin in report.sources if origin.observed_fraction < 1]
+    watched = ratio(
+        sum(origin.observed_fraction * origin.duration_ns for origin in sampled),
+        sum(origin.duration_ns for origin in sampled),
+    )
+    where = f" of {len(sampled):,} of the recordings" if len(report.sources) > 1 else ""
     words = (
         f"These figures are estimates. To keep within a budget of {100 * sampling.budget:g}% of "
-        f"the target's CPU, the tracer watched {percent(report.observed_fraction)}% of the time, "
+        f"the target's CPU, the tracer watched {percent(watched or report.observed_fraction)}% of "
+        f"the time{where}, "
         f"in {plural(sampling.windows, 'window')} of up to {duration(sampling.longest_window_ns)}. "
         "Rare calls, and calls and stalls longer than a window, can be missed. A busy server "
         "waits less often while it is traced, so its waits may be undercounted."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from loopprof.collectors.profile import Profile
-from loopprof.reports.build import Grouping
+from loopprof.reports.groups import Grouping
 from loopprof.reports.model import Report
 
 

@@ -1,74 +1,31 @@
 """Makes a Report from a Profile."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import Literal
+from collections import Counter
 
-from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.profile import Profile, Source, Thread
+from loopprof.collectors.profile import Profile
 from loopprof.reports import flat
 from loopprof.reports.correction import Corrector
+from loopprof.reports.groups import Grouping as Grouping
+from loopprof.reports.groups import groups_of
 from loopprof.reports.health import health_of
-from loopprof.reports.model import REPORT_FORMAT, Group, Origin, Report, UnfinishedCall
-
-Grouping = Literal["process", "thread"]
-
-
-def _origin(source: Source) -> Origin:
-    header = source.header
-    return Origin(
-        host=header.host.name,
-        kernel=header.host.kernel,
-        tracer=header.tracer,
-        started_at=source.clock_time(source.first_start_ns or header.start_ns),
-        target=header.target,
-        traced_calls=header.traced_calls,
-    )
-
-
-def _members(profile: Profile, by: Grouping) -> Iterator[list[Thread]]:
-    for source in profile.sources:
-        if by == "thread":
-            yield from ([thread] for thread in source.threads.values())
-        else:
-            processes: defaultdict[int | None, list[Thread]] = defaultdict(list)
-            for thread in source.threads.values():
-                processes[thread.pid].append(thread)
-            yield from processes.values()
-
-
-def _groups(corrector: Corrector, by: Grouping) -> list[Group]:
-    profile = corrector.profile
-    if not profile.measures("threads"):
-        raise LoopprofError("this recording does not tell threads apart. Leave out --by.")
-    groups = []
-    for threads in _members(profile, by):
-        leader = min(threads, key=lambda thread: thread.tid != thread.pid)
-        cpu, syscalls = corrector.figures_of(threads, histograms={})
-        groups.append(
-            Group(
-                pid=leader.pid,
-                tid=leader.tid if by == "thread" else None,
-                name=leader.name,
-                cpu=cpu,
-                syscalls=syscalls,
-            )
-        )
-    return sorted(groups, key=lambda group: -(group.cpu.total_ns or 0))
+from loopprof.reports.model import REPORT_FORMAT, Report, UnfinishedCall
+from loopprof.reports.origins import origins_of
 
 
 def _unfinished_calls(profile: Profile) -> list[UnfinishedCall]:
     calls = [
         UnfinishedCall(
+            host=source.header.host.name,
+            source=index,
             pid=thread.pid,
             tid=thread.tid,
             name=thread.name,
             call=inside.call,
-            role=profile.role_of(inside.call),
+            role=source.header.roles.get(inside.call, "other"),
             duration_ns=inside.for_ns,
             before_start=inside.before_start,
         )
-        for source in profile.sources
+        for index, source in enumerate(profile.sources)
         for thread, inside in source.unfinished
     ]
     return sorted(calls, key=lambda call: -call.duration_ns)
@@ -88,7 +45,7 @@ def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False
         observed_fraction=covered_ns / duration_ns if duration_ns else 0.0,
         lost=dict(sum((source.lost for source in profile.sources), Counter[str]())),
         warnings=profile.warnings,
-        sources=[_origin(source) for source in profile.sources],
+        sources=origins_of(scaled),
         cpu=cpu,
         syscalls=syscalls,
         roles=flat.roles_of(syscalls),
@@ -99,5 +56,5 @@ def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False
         findings=health.findings,
         correction=corrector.correction(),
         sampling=corrector.sampling(),
-        groups=_groups(corrector, by) if by else None,
+        groups=groups_of(corrector, by) if by else None,
     )

@@ -9,10 +9,12 @@ import msgspec
 
 from loopprof.collectors.calibration import Costs, Figure, call_rate
 from loopprof.collectors.histogram import Histogram
+from loopprof.collectors.phrases import listed
 from loopprof.collectors.profile import Profile, Source, Thread
 from loopprof.reports import flat
 from loopprof.reports.estimates import Estimate, calls_of
 from loopprof.reports.model import Correction, Cpu, Sampling, Syscall
+from loopprof.reports.origins import labels_of
 
 # The calibration's own intervals are for the reference server, at the time. Overhead also varies
 # with the calls around it and with the host's mood, so each margin allows this share of it more.
@@ -75,20 +77,21 @@ class Corrector:
         self._part_by_thread = {
             id(thread): part for part in self._parts for thread in part.source.threads.values()
         }
+        self._measured = flat.Measured(profile)
         self._obstacle = self._find_obstacle() or ("--raw was given" if raw else None)
 
     def figures_of(
         self, threads: list[Thread], histograms: Mapping[str, Histogram]
     ) -> tuple[Cpu, list[Syscall]]:
         """For all of the profile's threads, or for one group."""
-        rows = flat.syscalls_of(self.profile, threads, histograms)
+        rows = flat.syscalls_of(self._measured, threads, histograms)
         tracer_ns = None
         if not self._obstacle:
             self._correct(rows, threads)
             tracer_ns = self._tracer_ns(threads)
         if any(part.estimate for part in self._parts):
             self._add_sampling_margins(rows, is_whole=len(threads) == len(self._part_by_thread))
-        return flat.cpu_of(self.profile, threads, rows, tracer_ns), flat.ranked(rows)
+        return flat.cpu_of(self._measured, threads, rows, tracer_ns), flat.ranked(rows)
 
     def correction(self) -> Correction:
         known = [part.costs for part in self._parts if part.costs]
@@ -113,14 +116,20 @@ class Corrector:
 
     def _find_obstacle(self) -> str | None:
         """Correcting only some recordings would give a sum that is neither raw nor corrected."""
-        if not self.profile.measures("cpu"):
-            return "this tracer does not measure CPU time"
-        for part in self._parts:
-            if not part.source.calibration:
-                which = "the recording" if len(self._parts) == 1 else "one of the recordings"
-                return f"{which} has no calibration"
-            if misfit := part.source.calibration.misfit(part.source.header):
-                return misfit
+        sources = self.profile.sources
+        if "cpu" not in self._measured:
+            return f"{'this' if len(sources) == 1 else 'a'} tracer does not measure CPU time"
+        labels = labels_of(sources)
+        bare = [label for label, each in zip(labels, sources, strict=True) if not each.calibration]
+        if bare and len(sources) == 1:
+            return "the recording has no calibration"
+        if len(bare) == len(sources):
+            return "the recordings have no calibration"
+        if bare:
+            return f"{listed(bare, 3)} {'has' if len(bare) == 1 else 'have'} no calibration"
+        for label, source in zip(labels, sources, strict=True):
+            if source.calibration and (misfit := source.calibration.misfit(source.header)):
+                return misfit if len(sources) == 1 else f"for {label}, {misfit}"
         return None
 
     def _costs_for(self, thread: Thread) -> Costs:
@@ -155,11 +164,14 @@ class Corrector:
     def _add_sampling_margins(self, rows: list[Syscall], is_whole: bool) -> None:
         estimates = [part.estimate for part in self._parts if part.estimate]
         for row in rows:
+            # The scatter is kept for each call, not for each thread.
+            if not is_whole:
+                row.calls_margin = row.cpu_margin_ns = None
+                continue
             calls = [estimate.calls_margin(row.name) for estimate in estimates]
             cpu_ns = [estimate.cpu_margin_ns(row.name) for estimate in estimates]
-            # The scatter is kept for each call, not for each thread.
-            row.calls_margin = _combined(calls) if is_whole else None
-            row.cpu_margin_ns = _combined([*cpu_ns, row.cpu_margin_ns or 0]) if is_whole else None
+            row.calls_margin = _combined(calls)
+            row.cpu_margin_ns = _combined([*cpu_ns, row.cpu_margin_ns or 0])
 
 
 def _combined(margins: list[float | None]) -> int | None:

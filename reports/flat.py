@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 from loopprof.collectors.calibration import Figure
 from loopprof.collectors.histogram import Histogram
@@ -30,26 +31,38 @@ def histograms_of(profile: Profile) -> dict[str, Histogram]:
     return histograms
 
 
-def _bytes_known(profile: Profile, name: str) -> bool:
-    """Some calls move bytes but return something else, such as a count of messages."""
-    if not profile.measures("bytes"):
-        return False
-    return all(
-        name in source.header.byte_calls or source.header.roles.get(name) not in ("receive", "send")
-        for source in profile.sources
-    )
+class Measured:
+    """What every recording has, since a sum over only some would pass for a whole one."""
+
+    def __init__(self, profile: Profile) -> None:
+        headers = [source.header for source in profile.sources]
+        self._measures = set.intersection(*(set(header.measures) for header in headers))
+        self.role_of = cache(profile.role_of)
+        # Some calls move bytes but return something else, such as a count of messages.
+        self._without_bytes = {
+            call
+            for header in headers
+            for call, role in header.roles.items()
+            if role in ("receive", "send") and call not in header.byte_calls
+        }
+
+    def __contains__(self, measure: str) -> bool:
+        return measure in self._measures
+
+    def has_bytes(self, call: str) -> bool:
+        return "bytes" in self and call not in self._without_bytes
 
 
-def _syscall(profile: Profile, name: str, totals: CallTotals, histogram: Histogram) -> Syscall:
-    has_wall, has_cpu = profile.measures("wall"), profile.measures("cpu")
-    max_ns = totals.max_ns if profile.measures("max") and totals.timed else None
+def _syscall(measured: Measured, name: str, totals: CallTotals, histogram: Histogram) -> Syscall:
+    has_wall, has_cpu = "wall" in measured, "cpu" in measured
+    max_ns = totals.max_ns if "max" in measured and totals.timed else None
     errors = dict(sorted(totals.errors.items(), key=lambda item: -item[1]))
     return Syscall(
         name=name,
-        role=profile.role_of(name),
+        role=measured.role_of(name),
         calls=totals.calls,
-        errors=errors if profile.measures("errors") else None,
-        bytes=totals.bytes if _bytes_known(profile, name) else None,
+        errors=errors if "errors" in measured else None,
+        bytes=totals.bytes if measured.has_bytes(name) else None,
         cpu_ns=totals.cpu_ns if has_cpu else None,
         corrected_cpu_ns=None,
         blocked_ns=max(totals.wall_ns - totals.cpu_ns, 0) if has_wall and has_cpu else None,
@@ -70,26 +83,26 @@ def ranked(rows: Iterable[Syscall]) -> list[Syscall]:
 
 
 def syscalls_of(
-    profile: Profile, threads: Iterable[Thread], histograms: Mapping[str, Histogram]
+    measured: Measured, threads: Iterable[Thread], histograms: Mapping[str, Histogram]
 ) -> list[Syscall]:
     totals: defaultdict[str, CallTotals] = defaultdict(CallTotals)
     for thread in threads:
         for name, call in thread.calls.items():
             totals[name].add(call)
     return ranked(
-        _syscall(profile, name, call, histograms.get(name, Histogram()))
+        _syscall(measured, name, call, histograms.get(name, Histogram()))
         for name, call in totals.items()
     )
 
 
 def cpu_of(
-    profile: Profile,
+    measured: Measured,
     threads: Iterable[Thread],
     syscalls: list[Syscall],
     tracer: Figure | None = None,
 ) -> Cpu:
-    total_ns = sum(thread.cpu_ns for thread in threads) if profile.measures("charge") else None
-    syscall_ns = sum_known(map(best_cpu_ns, syscalls)) if profile.measures("cpu") else None
+    total_ns = sum(thread.cpu_ns for thread in threads) if "charge" in measured else None
+    syscall_ns = sum_known(map(best_cpu_ns, syscalls)) if "cpu" in measured else None
     tracer_ns = None if tracer is None else round(tracer.value)
     rest_ns = None
     if total_ns is not None and syscall_ns is not None:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from loopprof.collectors.histogram import Histogram
 from loopprof.collectors.loop_totals import ListenerTotals
 from loopprof.collectors.profile import Profile, Source
 from loopprof.reports.findings import diagnose
 from loopprof.reports.findings.scene import Scene
-from loopprof.reports.loop_model import Finding, Listener, Loop, Stall
+from loopprof.reports.loop_model import Finding, Listener, Located, Loop, Stall
 from loopprof.reports.loops import LoopThreads, figures_of, loops_from_calls, loops_in
 from loopprof.reports.stalls import stalls_of
 
@@ -15,18 +14,17 @@ from loopprof.reports.stalls import stalls_of
 @dataclass
 class Health:
     loops: list[Loop]
-    # None where a recording could not see them.
+    # None if no recording could see them.
     listeners: list[Listener] | None
     stalls: list[Stall] | None
     findings: list[Finding]
 
 
 def _listener(totals: ListenerTotals, source: Source, loops: list[LoopThreads]) -> Listener:
-    accepted = totals.wait_buckets.total()
+    accepted = totals.accepted
     # A ring accepts with no call that we could count.
     has_ring = any(loop.mechanism == "io_uring" and loop.pid in totals.pids for loop in loops)
-    waits = Histogram()
-    waits.add(totals.wait_buckets, source.header.histogram_bits)
+    waits = source.histogram(totals.wait_buckets)
     return Listener(
         address=totals.address,
         pids=sorted(totals.pids),
@@ -55,12 +53,28 @@ def _loops(scene: Scene) -> list[Loop]:
 
 
 def health_of(profile: Profile) -> Health:
-    scenes = [_scene(source) for source in profile.sources]
-    listeners = [listener for scene in scenes for listener in scene.listeners.values()]
-    stalls = [stall for scene in scenes for stall in scene.stalls]
+    loops, stalls, findings = [], [], []
+    listeners: list[Listener] = []
+    for index, source in enumerate(profile.sources):
+        scene = _scene(source)
+        own_loops, own_findings = _loops(scene), diagnose(scene)
+        located: list[Located] = [
+            *own_loops,
+            *scene.listeners.values(),
+            *scene.stalls,
+            *own_findings,
+        ]
+        for item in located:
+            item.host, item.source = source.header.host.name, index
+        loops += own_loops
+        listeners += scene.listeners.values()
+        stalls += scene.stalls
+        findings += own_findings
+    saw_listeners = any(source.listeners is not None for source in profile.sources)
+    saw_stalls = any("loops" in source.header.measures for source in profile.sources)
     return Health(
-        loops=[loop for scene in scenes for loop in _loops(scene)],
-        listeners=listeners if all(s.listeners is not None for s in profile.sources) else None,
-        stalls=sorted(stalls, key=lambda s: -s.duration_ns) if profile.measures("loops") else None,
-        findings=diagnose(scenes),
+        loops=loops,
+        listeners=listeners if saw_listeners else None,
+        stalls=sorted(stalls, key=lambda stall: -stall.duration_ns) if saw_stalls else None,
+        findings=sorted(findings, key=lambda finding: finding.severity != "critical"),
     )

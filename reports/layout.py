@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from loopprof.collectors.phrases import listed
+from loopprof.reports import fleet
 from loopprof.reports.accuracy import estimate_notice, tracing_cost
 from loopprof.reports.document import Block, Heading, Paragraph, Table
 from loopprof.reports.flat_tables import flat_table, role_table
@@ -10,20 +12,14 @@ from loopprof.reports.health_layout import details, verdict
 from loopprof.reports.model import Group, Origin, Report, UnfinishedCall
 from loopprof.reports.words import Rounded, count, duration, percent, plural, ratio
 
-MAX_LISTED = 8
 # A call that is merely under way when the recording ends is not worth a line.
 LONG_CALL_NS = 1_000_000_000
 # Below this share of the CPU, an excess is only the lag of the kernel's accounting.
 NOTABLE_EXCESS = 0.01
 
 
-def _listed(items: list[str], separator: str = ", ", limit: int = MAX_LISTED) -> str:
-    rest = len(items) - limit
-    return separator.join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
 def _describe(origin: Origin) -> str:
-    words = _listed([f"{process.name} (pid {process.pid})" for process in origin.target.processes])
+    words = listed([f"{process.name} (pid {process.pid})" for process in origin.target.processes])
     if origin.host:
         words += f" on {origin.host}"
     words += f", traced by {origin.tracer}"
@@ -32,18 +28,25 @@ def _describe(origin: Origin) -> str:
     return words.lstrip(", ")
 
 
-def overview(report: Report) -> Iterator[Block]:
+def _summary(report: Report) -> str:
     cpu = report.cpu
-    yield Heading(_listed([_describe(origin) for origin in report.sources], "; "))
     calls = plural(sum(call.calls for call in report.syscalls), "call")
     summary = f"{calls} in {duration(report.duration_ns)}."
     if cpu.total_ns is not None and report.duration_ns:
         cores = percent(cpu.total_ns / report.duration_ns)
         summary += f" CPU charged: {duration(cpu.total_ns)}, {cores}% of a core."
-    yield Paragraph(summary)
+    return summary
+
+
+def overview(report: Report) -> Iterator[Block]:
+    merged = fleet.is_merged(report)
+    yield Heading(fleet.heading(report) if merged else _describe(report.sources[0]))
+    yield Paragraph(fleet.summary(report) if merged else _summary(report))
     yield from estimate_notice(report)
     if not report.complete:
-        yield Paragraph("Warning: the recording was cut short.", "warning")
+        cut = (index for index, origin in enumerate(report.sources) if not origin.complete)
+        which = f" of {fleet.labels(report, cut)}" if merged else ""
+        yield Paragraph(f"Warning: the recording{which} was cut short.", "warning")
     if report.lost:
         losses = (f"{count(n)} {cause.replace('_', ' ')}" for cause, n in report.lost.items())
         words = f"Warning: the figures below are incomplete. Lost: {', '.join(losses)}."
@@ -77,7 +80,7 @@ def error_blocks(report: Report) -> Iterator[Block]:
     ]
     if failures:
         words = [f"{count(n)} {error} in {name}" for n, name, error in sorted(failures)[::-1]]
-        yield Paragraph(f"Errors: {_listed(words)}.")
+        yield Paragraph(f"Errors: {listed(words)}.")
 
 
 def unfinished_blocks(report: Report) -> Iterator[Block]:
@@ -93,7 +96,7 @@ def unfinished_blocks(report: Report) -> Iterator[Block]:
                 Rounded(f"over {longest}", calls[0].duration_ns) if before_start else longest,
                 name,
                 "before attach" if before_start else "after attach",
-                _listed([f"{call.name} ({call.tid})" for call in calls], limit=2),
+                listed([f"{call.name} ({call.tid})" for call in calls], limit=2),
             ]
         )
     if rows:
@@ -102,7 +105,7 @@ def unfinished_blocks(report: Report) -> Iterator[Block]:
 
 
 def group_blocks(report: Report, group: Group) -> Iterator[Block]:
-    title = group.name
+    title = group.name or "Unnamed"
     if group.pid is not None:
         title += f" (pid {group.pid}{'' if group.tid is None else f', tid {group.tid}'})"
     if (share := ratio(group.cpu.total_ns, report.cpu.total_ns)) is not None:
@@ -112,9 +115,11 @@ def group_blocks(report: Report, group: Group) -> Iterator[Block]:
 
 
 def lay_out(report: Report) -> list[Block]:
+    report = fleet.for_reading(report)
     blocks = [
         *overview(report),
         *verdict(report),
+        *fleet.recording_blocks(report),
         *flat_blocks(report),
         *error_blocks(report),
         *details(report),

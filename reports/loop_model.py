@@ -9,7 +9,15 @@ Severity = Literal["critical", "warning"]
 StallKind = Literal["blocked", "computing", "waiting-to-run", "backlog"]
 
 
-class Loop(Struct, kw_only=True):
+class Located(Struct, kw_only=True):
+    """Process ids and addresses recur from host to host, so each thing says whose it is."""
+
+    host: str = ""
+    # An index into the report's `sources`.
+    source: int = 0
+
+
+class Loop(Located, kw_only=True):
     pid: int
     tids: list[int]
     name: str
@@ -38,7 +46,7 @@ class Loop(Struct, kw_only=True):
     file_io_ns: int | None = None
 
 
-class Listener(Struct, kw_only=True):
+class Listener(Located, kw_only=True):
     address: str
     pids: list[int]
     backlog: int
@@ -59,7 +67,7 @@ class StackFrame(Struct, kw_only=True):
     offset: int
 
 
-class Stall(Struct, kw_only=True):
+class Stall(Located, kw_only=True):
     pid: int
     tid: int
     name: str
@@ -77,7 +85,7 @@ class Stall(Struct, kw_only=True):
     stack_cut: bool
 
 
-class Finding(Struct, kw_only=True):
+class Finding(Located, kw_only=True):
     id: str
     severity: Severity
     pid: int | None

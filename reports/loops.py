@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from loopprof.collectors.histogram import Histogram
 from loopprof.collectors.loop_totals import LoopTotals
 from loopprof.collectors.profile import Source, Thread
+from loopprof.collectors.records import StallRecord
 from loopprof.reports.loop_model import Loop
 from loopprof.reports.words import ratio
 
@@ -22,6 +22,8 @@ class LoopThreads:
     source: Source
     pid: int
     parts: list[tuple[Thread, LoopTotals]]
+    # Its long iterations, worst first.
+    stalls: list[StallRecord] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.threads = [thread for thread, _ in self.parts]
@@ -71,19 +73,21 @@ def loops_in(source: Source) -> list[LoopThreads]:
             wait_object = -1 - index if thread.loop.fd is None else thread.loop.fd
             members[thread.pid, thread.loop.mechanism, wait_object].append((thread, thread.loop))
     loops = [LoopThreads(source, pid, parts) for (pid, _, _), parts in members.items()]
+    loop_of = {(loop.pid, tid): loop for loop in loops for tid in loop.tids}
+    for stall in source.stalls.worst_first():
+        if loop := loop_of.get((stall.pid, stall.tid)):
+            loop.stalls.append(stall)
     return sorted(loops, key=lambda loop: -loop.cpu_ns)
 
 
 def _add_busy_times(figures: Loop, loop: LoopThreads) -> None:
-    ((thread, totals),) = loop.parts
-    histogram = Histogram()
-    histogram.add(totals.busy_buckets, loop.source.header.histogram_bits)
+    ((_, totals),) = loop.parts
+    histogram = loop.source.histogram(totals.busy_buckets)
     figures.busy_p50_ns = histogram.percentile_ns(50, totals.busy_max_ns)
     figures.busy_p99_ns = histogram.percentile_ns(99, totals.busy_max_ns)
     # The longest may be one that has yet to end.
-    stalls = loop.source.stalls.worst_first()
-    stalled_ns = [stall.duration_ns for stall in stalls if stall.tid == thread.tid]
-    figures.busy_max_ns = max([totals.busy_max_ns, *stalled_ns]) or None
+    stalled_ns = max((stall.duration_ns for stall in loop.stalls), default=0)
+    figures.busy_max_ns = max(totals.busy_max_ns, stalled_ns) or None
 
 
 def figures_of(loop: LoopThreads) -> Loop:
@@ -144,7 +148,7 @@ def _loop_from_calls(source: Source, pid: int, mechanism: str, threads: list[Thr
     )
     if len(threads) > 1:
         loop.reason = "this tracer cannot tell whether these threads share a wait object"
-    elif not source.ran_throughout(threads[0]):
+    elif not source.ran_throughout(threads[0]) or not source.covered_ns:
         loop.reason = "this tracer cannot tell when the loop began or ended"
     else:
         loop.utilization = max(1 - sum(call.wall_ns for call in waits) / source.covered_ns, 0)

@@ -6,16 +6,29 @@ from msgspec import Struct
 
 from loopprof.collectors.calibration import Figure
 from loopprof.collectors.records import Target
-from loopprof.reports.loop_model import Finding, Listener, Loop, Stall
+from loopprof.reports.loop_model import Finding, Listener, Located, Loop, Stall
 
 REPORT_FORMAT = 1
 
 
 class Origin(Struct, kw_only=True):
+    """One recording."""
+
+    # What the text calls it. No two in a report have the same.
+    label: str
     host: str
     kernel: str
+    arch: str
     tracer: str
     started_at: datetime | None
+    duration_ns: int
+    complete: bool
+    observed_fraction: float
+    lost: dict[str, int]
+    calls: int
+    cpu_ns: int | None
+    loops_watched: bool
+    listeners_watched: bool
     target: Target
     traced_calls: list[str] | None
 
@@ -72,7 +85,7 @@ class Sampling(Struct, kw_only=True):
     cost_assumed: bool
 
 
-class UnfinishedCall(Struct, kw_only=True):
+class UnfinishedCall(Located, kw_only=True):
     pid: int | None
     tid: int | None
     name: str
@@ -82,7 +95,7 @@ class UnfinishedCall(Struct, kw_only=True):
     before_start: bool
 
 
-class Group(Struct, kw_only=True):
+class Group(Located, kw_only=True):
     pid: int | None
     tid: int | None
     name: str

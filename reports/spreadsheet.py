@@ -30,7 +30,7 @@ def _rows(cpu: Cpu, syscalls: list[Syscall], user_label: str) -> Iterator[dict[s
 
 
 def as_csv(report: Report) -> str:
-    group_columns = [] if report.groups is None else ["pid", "tid", "group"]
+    group_columns = [] if report.groups is None else ["host", "pid", "tid", "group"]
     text = io.StringIO()
     writer = csv.DictWriter(text, [*group_columns, *Syscall.__struct_fields__], lineterminator="\n")
     writer.writeheader()
@@ -38,6 +38,7 @@ def as_csv(report: Report) -> str:
     if report.groups is None:
         writer.writerows(_rows(report.cpu, report.syscalls, user_label))
     for group in report.groups or []:
-        identity = {"pid": group.pid, "tid": group.tid, "group": inert(group.name)}
+        host = inert(report.sources[group.source].label)
+        identity = {"host": host, "pid": group.pid, "tid": group.tid, "group": inert(group.name)}
         writer.writerows(row | identity for row in _rows(group.cpu, group.syscalls, user_label))
     return text.getvalue()

@@ -18,7 +18,7 @@ def can_stall(loop: LoopThreads, all_loops: list[LoopThreads]) -> bool:
     if loop.mechanism == "epoll" or loop.tids == [loop.pid]:
         return True
     alike = [each for each in all_loops if (each.pid, each.mechanism) == (loop.pid, loop.mechanism)]
-    return len(alike) == 1 and (loop.counts["accepted"] > 0 or loop.mechanism == "io_uring")
+    return len(alike) == 1 and (loop.listener is not None or loop.mechanism == "io_uring")
 
 
 def _frame(frame: Frame, functions: dict[Frame, str]) -> StackFrame:
@@ -62,11 +62,6 @@ def _stall(record: StallRecord, loop: LoopThreads) -> Stall:
 
 def stalls_of(loops: list[LoopThreads]) -> list[Stall]:
     """Worst first. The loops are those of one recording."""
-    records = loops[0].source.stalls.worst_first() if loops else []
-    stalled_tids = {record.tid for record in records}
-    loop_of = {
-        loop.tids[0]: loop
-        for loop in loops
-        if loop.tids[0] in stalled_tids and can_stall(loop, loops)
-    }
-    return [_stall(record, loop_of[record.tid]) for record in records if record.tid in loop_of]
+    stalled = [loop for loop in loops if loop.stalls and can_stall(loop, loops)]
+    stalls = [_stall(record, loop) for loop in stalled for record in loop.stalls]
+    return sorted(stalls, key=lambda stall: -stall.duration_ns)

@@ -113,7 +113,8 @@ def test_a_reused_tid_is_another_thread(profile):
 
 def test_files_and_standard_input_are_summed(profile):
     write_profile(profile)
-    result = run("report", profile, "-", "--format", "csv", input=profile.read_text())
+    other_host = profile.read_text().replace("web1", "web2")
+    result = run("report", profile, "-", "--format", "csv", input=other_host)
     rows = {row["name"]: row for row in csv.DictReader(io.StringIO(result.stdout))}
     assert (rows["read"]["calls"], rows["read"]["errors"]) == ("160", "40")
     assert rows["[user space]"]["cpu_ns"] == "48000000"

@@ -11,8 +11,8 @@ from loopprof.collectors.errors import UsageError
 from loopprof.collectors.output import OutputFile
 from loopprof.collectors.window import Window, parse_moment
 from loopprof.commands.recording import say
-from loopprof.reports.build import Grouping
 from loopprof.reports.formats import BINARY_FORMATS, Format, as_bytes
+from loopprof.reports.groups import Grouping
 
 
 def report(

@@ -23,7 +23,7 @@ _RULES = (
 _SYMPTOMS_OF_FD_LIMIT = ("busy-spin", "loop-stall")
 
 
-def _diagnose_one(scene: Scene) -> list[Finding]:
+def diagnose(scene: Scene) -> list[Finding]:
     findings = [finding for rule in _RULES for finding in rule(scene)]
     at_limit = {finding.pid for finding in findings if finding.id == "fd-limit"}
     return [
@@ -31,8 +31,3 @@ def _diagnose_one(scene: Scene) -> list[Finding]:
         for finding in findings
         if not (finding.id in _SYMPTOMS_OF_FD_LIMIT and finding.pid in at_limit)
     ]
-
-
-def diagnose(scenes: list[Scene]) -> list[Finding]:
-    findings = [finding for scene in scenes for finding in _diagnose_one(scene)]
-    return sorted(findings, key=lambda finding: finding.severity != "critical")

@@ -107,8 +107,12 @@ def test_a_calibration_that_does_not_fit_is_not_applied(profile, changes, words)
 
 def test_a_sum_is_corrected_only_if_all_of_it_can_be(profile, tmp_path):
     other = write_profile(tmp_path / "other.loopprof")
-    assert "one of the recordings has no calibration" in text_of(calibrated(profile), other)
-    assert loopprof.report(profile, profile).cpu.tracer_ns == 2 * 5_700_000
+    assert (
+        "other.loopprof) has no calibration"
+        in loopprof.report(calibrated(profile), other).correction.reason
+    )
+    other.write_text(profile.read_text().replace("23:59:58", "23:50:00"))
+    assert loopprof.report(profile, other).cpu.tracer_ns == 2 * 5_700_000
 
 
 def test_a_calibration_can_be_supplied_later(profile, tmp_path):

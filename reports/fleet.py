@@ -1,0 +1,174 @@
+"""What a report of several recordings says to a person, over and above that of one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from loopprof.collectors.phrases import listed
+from loopprof.collectors.profile import OTHER_THREADS_NAME
+from loopprof.reports.document import Block, Heading, Table
+from loopprof.reports.loop_model import Finding, Listener, Located, Loop
+from loopprof.reports.model import Origin, Report
+from loopprof.reports.words import count, duration, percent, plural, ratio
+
+MAX_RECORDINGS = 12
+_MAX_NAMED = 4
+
+_Item = TypeVar("_Item", bound=Located)
+
+
+def is_merged(report: Report) -> bool:
+    return len(report.sources) > 1
+
+
+def labels(report: Report, indexes: Iterable[int]) -> str:
+    return listed([report.sources[index].label for index in dict.fromkeys(indexes)], _MAX_NAMED)
+
+
+def _ailing_first(listener: Listener) -> tuple[int, float, int]:
+    fullness = listener.queue_max / max(listener.backlog, 1)
+    return -listener.drops, -fullness, -(listener.accepted or 0)
+
+
+def _busiest_first(loop: Loop) -> tuple[float, int]:
+    return -(loop.utilization or 0), -loop.iterations
+
+
+def for_reading(report: Report) -> Report:
+    """Puts the host before each name, and the worst first, since only some will be shown."""
+    if not is_merged(report):
+        return report
+
+    def placed(item: _Item, field: str = "name") -> _Item:
+        text = f"{report.sources[item.source].label}: {getattr(item, field)}"
+        return replace(item, **{field: text})
+
+    listeners = report.listeners and sorted(report.listeners, key=_ailing_first)
+    return replace(
+        report,
+        findings=[placed(finding, "summary") for finding in report.findings],
+        loops=[placed(loop) for loop in sorted(report.loops, key=_busiest_first)],
+        listeners=listeners and [placed(listener, "address") for listener in listeners],
+        stalls=report.stalls and [placed(stall) for stall in report.stalls],
+        unfinished_calls=[placed(call) for call in report.unfinished_calls],
+        groups=report.groups
+        and [
+            group if group.pid is None and group.name != OTHER_THREADS_NAME else placed(group)
+            for group in report.groups
+        ],
+    )
+
+
+def _by_source(items: Iterable[_Item] | None) -> defaultdict[int, list[_Item]]:
+    own: defaultdict[int, list[_Item]] = defaultdict(list)
+    for item in items or ():
+        own[item.source].append(item)
+    return own
+
+
+def parts(report: Report) -> Iterator[Report]:
+    """For each recording, a report with as much of its own as a verdict looks at."""
+    loops, listeners = _by_source(report.loops), _by_source(report.listeners)
+    stalls, findings = _by_source(report.stalls), _by_source(report.findings)
+    unfinished_calls = _by_source(report.unfinished_calls)
+    for index, origin in enumerate(report.sources):
+        yield replace(
+            report,
+            sources=[origin],
+            duration_ns=origin.duration_ns,
+            observed_fraction=origin.observed_fraction,
+            sampling=report.sampling if origin.observed_fraction < 1 else None,
+            cpu=replace(report.cpu, total_ns=origin.cpu_ns),
+            loops=loops[index],
+            listeners=listeners[index] if origin.listeners_watched else None,
+            stalls=stalls[index] if origin.loops_watched else None,
+            findings=findings[index],
+            unfinished_calls=unfinished_calls[index],
+        )
+
+
+def _cores(origin: Origin) -> float | None:
+    return ratio(origin.cpu_ns, origin.duration_ns)
+
+
+def _commonest(words: Iterable[str]) -> str:
+    return listed([word for word, _ in Counter(words).most_common()], _MAX_NAMED)
+
+
+def heading(report: Report) -> str:
+    origins = report.sources
+    words = plural(len(origins), "recording")
+    if names := _commonest(each.name for origin in origins for each in origin.target.processes):
+        words += f" of {names}"
+    if all(origin.host for origin in origins):
+        hosts = {origin.host for origin in origins}
+        words += f" on {plural(len(hosts), 'host') if len(hosts) > 1 else origins[0].host}"
+    words += f", traced by {_commonest(origin.tracer for origin in origins)}"
+    if starts := [origin.started_at for origin in origins if origin.started_at]:
+        words += f" from {min(starts).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    return words
+
+
+def summary(report: Report) -> str:
+    calls = plural(sum(origin.calls for origin in report.sources), "call")
+    words = f"{calls} in {duration(report.duration_ns)}, the recordings' times added up."
+    if (mean := ratio(report.cpu.total_ns, report.duration_ns)) is not None:
+        by_load = sorted(report.sources, key=lambda origin: _cores(origin) or 0)
+        least, most = (
+            f"{percent(_cores(by_load[end]))}% on {by_load[end].label}" for end in (0, -1)
+        )
+        words += (
+            f" CPU charged: {duration(report.cpu.total_ns)}, a mean of {percent(mean)}% of a core, "
+            f"from {least} to {most}."
+        )
+    return f"{words} Counts and times below are sums, and rates are those of a mean recording."
+
+
+def _notes(origin: Origin, findings: list[Finding]) -> str:
+    notes = list(dict.fromkeys(finding.id for finding in findings))
+    if not origin.complete:
+        notes.append("cut short")
+    if origin.lost:
+        notes.append("losses")
+    if origin.observed_fraction < 1:
+        notes.append("estimated")
+    return ", ".join(notes)
+
+
+def recording_blocks(report: Report, most: int = MAX_RECORDINGS) -> Iterator[Block]:
+    if not is_merged(report):
+        return
+    findings = _by_source(report.findings)
+
+    def worst_first(index: int) -> tuple[bool, bool, float]:
+        is_critical = any(finding.severity == "critical" for finding in findings[index])
+        return not is_critical, not findings[index], -(_cores(report.sources[index]) or 0)
+
+    shown = sorted(range(len(report.sources)), key=worst_first)[:most]
+    rows = []
+    for index in shown:
+        origin = report.sources[index]
+        figures = [
+            percent(_cores(origin)),
+            count(ratio(origin.calls * 1e9, origin.duration_ns)),
+            duration(origin.duration_ns),
+        ]
+        rows.append([*figures, origin.tracer, origin.label, _notes(origin, findings[index])])
+    cut = f", the worst {most} of {len(report.sources):,}" if len(report.sources) > most else ""
+    yield Heading(f"Recordings{cut}")
+    yield Table(["% core", "calls/s", "for", "tracer", "host", "notes"], rows, word_columns=3)
+
+
+def alike_findings(report: Report) -> list[list[Finding]]:
+    """By kind, with the gravest kind first, and the gravest of each kind."""
+
+    def gravity(finding: Finding) -> tuple[bool, float]:
+        worst_ns = finding.evidence.get("worst_ns")
+        return finding.severity == "critical", worst_ns if isinstance(worst_ns, int) else 0
+
+    alike: defaultdict[str, list[Finding]] = defaultdict(list)
+    for finding in report.findings:
+        alike[finding.id].append(finding)
+    return [sorted(findings, key=gravity, reverse=True) for findings in alike.values()]
