@@ -8,13 +8,15 @@ import msgspec
 
 from loopprof.reports.analysis import Analysis
 from loopprof.reports.document import as_markdown, as_text
+from loopprof.reports.folded import as_folded
 from loopprof.reports.layout import lay_out
 from loopprof.reports.model import Report
+from loopprof.reports.pprof import as_pprof
 from loopprof.reports.spreadsheet import as_csv
 
 # These need only a Report.
 TextFormat = Literal["text", "json", "csv", "markdown"]
-Format = Literal["text", "json", "csv", "markdown"]
+Format = Literal["text", "json", "csv", "markdown", "pprof", "folded"]
 BINARY_FORMATS = ("pprof",)
 
 
@@ -31,7 +33,10 @@ RENDERERS: dict[str, Callable[[Report], str]] = {
 }
 
 # These need the profile too.
-EXPORTERS: dict[str, Callable[[Analysis], bytes]] = {}
+EXPORTERS: dict[str, Callable[[Analysis], bytes]] = {
+    "pprof": as_pprof,
+    "folded": as_folded,
+}
 
 
 def as_bytes(analysis: Analysis, format: Format) -> bytes:

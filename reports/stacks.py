@@ -1,0 +1,88 @@
+"""The flat profile as stacks of host, process, thread and call, for the exports."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from loopprof.reports.analysis import Analysis
+from loopprof.reports.correction import Corrector
+from loopprof.reports.flat import best_cpu_ns
+from loopprof.reports.flat_tables import TRACER_LABEL, user_space_label
+from loopprof.reports.groups import Grouping, groups_of
+from loopprof.reports.model import Cpu, Group, Report, Syscall
+
+UNNAMED_HOST = "[unnamed host]"
+
+
+@dataclass
+class Stack:
+    # Outermost first. The last is a call, the user space or the tracer.
+    frames: list[str]
+    # Those of `calls`, `cpu`, `blocked` and `wall` that were measured. Times are in nanoseconds.
+    values: dict[str, int]
+
+
+def _leaves(report: Report, cpu: Cpu, syscalls: list[Syscall]) -> Iterator[Stack]:
+    for call in syscalls:
+        values = {
+            "calls": call.calls,
+            "cpu": best_cpu_ns(call),
+            "blocked": call.blocked_ns,
+            "wall": call.wall_ns,
+        }
+        yield Stack([call.name], {kind: n for kind, n in values.items() if n is not None})
+    for label, cpu_ns in (user_space_label(report), cpu.user_ns), (TRACER_LABEL, cpu.tracer_ns):
+        if cpu_ns is not None:
+            yield Stack([label], {"cpu": cpu_ns})
+
+
+def _shares(total: int, weights: list[int]) -> list[int]:
+    """Whole numbers in proportion to the weights, which add up to the total."""
+    weights = weights if any(weights) else [1] * len(weights)
+    edges = list(accumulate(weights, initial=0))
+    return [total * high // edges[-1] - total * low // edges[-1] for low, high in pairwise(edges)]
+
+
+def _fit_to_whole(stacks: list[Stack], report: Report) -> None:
+    """A thread's figures stop at zero, so the threads' sum can be a little off the report's."""
+    by_leaf: defaultdict[str, list[Stack]] = defaultdict(list)
+    for stack in stacks:
+        by_leaf[stack.frames[-1]].append(stack)
+    for whole in _leaves(report, report.cpu, report.syscalls):
+        for kind, total in whole.values.items():
+            parts = [stack.values for stack in by_leaf[whole.frames[0]] if kind in stack.values]
+            shares = _shares(total, [values[kind] for values in parts])
+            for values, share in zip(parts, shares, strict=True):
+                values[kind] = share
+
+
+def _process_names(report: Report, groups: list[Group]) -> dict[tuple[int, int | None], str]:
+    """That of the main thread if it ran, else the target's, else that of any thread."""
+    names = {(group.source, group.pid): group.name for group in groups}
+    for index, origin in enumerate(report.sources):
+        names |= {(index, each.pid): each.name for each in origin.target.processes}
+    main_threads = (group for group in groups if group.tid in (None, group.pid))
+    return names | {(group.source, group.pid): group.name for group in main_threads}
+
+
+def stacks_of(analysis: Analysis) -> list[Stack]:
+    """Each call's figures, summed over the stacks, are exactly those of the report."""
+    report, sources = analysis.report, analysis.profile.sources
+    has_threads = any("threads" in source.header.measures for source in sources)
+    by: Grouping = analysis.by or ("thread" if has_threads else "host")
+    groups = report.groups or groups_of(Corrector(analysis.profile, analysis.raw), by)
+    process_names = _process_names(report, groups)
+    stacks = []
+    for group in groups:
+        frames = [group.host or report.sources[group.source].label or UNNAMED_HOST]
+        if group.pid is not None:
+            frames.append(f"{process_names[group.source, group.pid]}/{group.pid}")
+            if group.tid is not None:
+                frames.append(f"{group.name}-{group.tid}")
+        elif by != "host":
+            frames.append(group.name)
+        for leaf in _leaves(report, group.cpu, group.syscalls):
+            stacks.append(Stack(frames + leaf.frames, leaf.values))
+    _fit_to_whole(stacks, report)
+    return stacks
