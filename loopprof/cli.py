@@ -13,6 +13,7 @@ _COMMANDS = (
     "record",
     "report",
     "diff",
+    "metrics",
     "demo",
     "doctor",
     "calibrate",

@@ -1,0 +1,1 @@
+"""The Prometheus exporter behind `loopprof metrics`."""

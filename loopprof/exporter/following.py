@@ -1,0 +1,128 @@
+"""Keeps a tracer on the selected server, through its restarts."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from loopprof.collectors.budget import check_budget
+from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
+from loopprof.collectors.recorder import Recorder
+from loopprof.collectors.records import Footer, Header, Interval, Record
+from loopprof.collectors.selection import Match, Selection
+from loopprof.collectors.tracer import Request
+from loopprof.collectors.tracers import choose_tracer, likeliest_tracer
+from loopprof.exporter.state import State
+from loopprof.exporter.succession import Succession
+
+# A restart is usually quick. After that, searches are spaced out: each reads much of /proc.
+_PAUSE_STEP_S = 0.1
+_MOST_PAUSE_STEPS = 20
+
+
+class Follower:
+    def __init__(
+        self,
+        selection: Selection,
+        tracer_name: str | None,
+        budget: float | None,
+        say: Callable[[str], None],
+    ) -> None:
+        """Refuses now what would fail once the target turns up, perhaps hours later."""
+        self._selection = selection
+        self._tracer_name = tracer_name
+        self._budget = budget
+        self._say = say
+        self._recorder: Recorder | None = None
+        self._stopped = False
+        by_cgroup = selection.cgroup or selection.container
+        self._recorder_for(Match(cgroup="/") if by_cgroup else Match((os.getpid(),)))
+        if budget is not None:
+            check_budget(budget, choose_tracer(tracer_name) if tracer_name else likeliest_tracer())
+        self._match: Match | None = None
+        try:
+            self._match = selection.resolve()
+        except NoMatch:
+            if not selection.finds_restarts:
+                raise
+
+    def run(self, state: State) -> None:
+        """Returns after `stop`, or when a target that was given by pid exits."""
+        match = self._match
+        if not match:
+            self._check_tracer()
+        while not self._stopped and (match := match or self._await_target()):
+            self._trace(match, state)
+            if not self._selection.finds_restarts:
+                return
+            match = None
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self._stopped = True
+        if self._recorder:
+            self._recorder.stop()
+
+    def _recorder_for(self, match: Match) -> Recorder:
+        request = Request(pids=match.pids, cgroup=match.cgroup, budget=self._budget)
+        return Recorder(request, tracer_name=self._tracer_name)
+
+    def _check_tracer(self) -> None:
+        try:
+            tracer = choose_tracer(self._tracer_name)
+            if self._tracer_name:
+                tracer.check()
+        except LoopprofError:
+            if not self._stopped:
+                raise
+
+    def _await_target(self) -> Match | None:
+        """Several matches are waited out too: an old server and a new one may overlap."""
+        kinds_told: set[type] = set()
+        steps = 1
+        while True:
+            for _ in range(steps):
+                time.sleep(_PAUSE_STEP_S)
+                if self._stopped:
+                    return None
+            steps = min(steps + 1, _MOST_PAUSE_STEPS)
+            try:
+                return self._selection.resolve()
+            except LoopprofError as error:
+                if type(error) not in kinds_told:
+                    kinds_told.add(type(error))
+                    self._say(f"waiting for {self._selection}: {error}")
+
+    def _trace(self, match: Match, state: State) -> None:
+        succession = Succession(self._selection, match)
+
+        def on_record(record: Record) -> None:
+            state.add(record, recorder.profile, match.cgroup)
+            if isinstance(record, Header):
+                self._announce(record, recorder, match)
+            elif isinstance(record, Footer) and record.reason == "target-exited":
+                self._say("the target has exited")
+            elif isinstance(record, Interval) and succession.has_successor():
+                recorder.stop()
+
+        try:
+            self._recorder = recorder = self._recorder_for(match)
+            if not self._stopped:
+                recorder.run(None, on_record)
+        except LoopprofError as error:
+            if not self._stopped and (isinstance(error, UsageError) or not self._is_gone(match)):
+                raise
+        finally:
+            state.end_recording()
+
+    def _is_gone(self, match: Match) -> bool:
+        """Then the fault was not the tracer's: the server died as we attached."""
+        with suppress(LoopprofError):
+            return self._selection.resolve() != match
+        return self._selection.finds_restarts
+
+    def _announce(self, header: Header, recorder: Recorder, match: Match) -> None:
+        for warning in recorder.profile.warnings:
+            self._say(f"loopprof: warning: {warning}")
+        names = ", ".join(f"{each.name} (pid {each.pid})" for each in header.target.processes)
+        self._say(f"attached to {match.cgroup or names} with {header.tracer}")

@@ -1,0 +1,64 @@
+"""The gauges that describe the recent past: findings, utilization and accept queues."""
+
+from collections.abc import Iterator
+
+from loopprof.collectors.profile import Profile, Source
+from loopprof.exporter import catalog
+from loopprof.exporter.counters import loop_labels
+from loopprof.exporter.ledger import Labels, Ledger
+from loopprof.reports.health import Health, health_of
+from loopprof.reports.loop_model import Loop
+from loopprof.reports.loops import LoopThreads, loops_in
+from loopprof.reports.stalls import can_stall
+
+# A child that polled once on its way out must not pass for the busiest loop.
+_LEAST_SHARE_WATCHED = 0.25
+_LOOP_WARNINGS = (
+    "loop-stall",
+    "cpu-starved",
+    "busy-spin",
+    "signal-overflow",
+    "idle-scan",
+    "ctl-churn",
+    "small-writes",
+    "thundering-herd",
+)
+
+
+def set_recent_gauges(ledger: Ledger, recent: Profile) -> None:
+    (source,) = recent.sources
+    health = health_of(recent)
+    for labels in _findings_checked(source):
+        ledger.add(catalog.FINDINGS, 0, *labels)
+    for finding in health.findings:
+        ledger.add(catalog.FINDINGS, 1, finding.id, finding.severity)
+    for loop in _timed_loops(source, health):
+        ledger.raise_to(catalog.LOOP_UTILIZATION, loop.utilization, *loop_labels(loop))
+    for listener in health.listeners or []:
+        ledger.raise_to(catalog.LISTENER_QUEUE, listener.queue_max, listener.address)
+        ledger.raise_to(catalog.LISTENER_BACKLOG, listener.backlog, listener.address)
+
+
+def _findings_checked(source: Source) -> Iterator[Labels]:
+    """Only these may read 0, which says that the fault was looked for."""
+    if "errno" in source.header.measures:
+        yield "fd-limit", "critical"
+    if "loops" in source.header.measures:
+        yield "loop-stall", "critical"
+        yield from ((finding, "warning") for finding in _LOOP_WARNINGS)
+    if source.listeners is not None:
+        yield "listen-overflow", "warning"
+        yield "worker-imbalance", "warning"
+
+
+def _timed_loops(source: Source, health: Health) -> list[Loop] | list[LoopThreads]:
+    """Leaves out helper threads, whose time away from a wait is not work."""
+    if "loops" not in source.header.measures:
+        return [
+            loop
+            for loop in health.loops
+            if loop.mechanism in ("epoll", "kqueue") or loop.tids == [loop.pid]
+        ]
+    loops = loops_in(source)
+    least_ns = _LEAST_SHARE_WATCHED * source.covered_ns
+    return [loop for loop in loops if loop.elapsed_ns >= least_ns and can_stall(loop, loops)]

@@ -1,0 +1,237 @@
+"""The metrics of intervals written by hand, whose every figure can be worked out."""
+
+import gc
+import json
+import random
+import re
+import sys
+
+import pytest
+from prometheus_client import CollectorRegistry, generate_latest
+
+from loopprof.collectors.histogram import bucket_of
+from loopprof.collectors.profile import Profile
+from loopprof.collectors.reader import ProfileParser
+from loopprof.exporter import catalog
+from loopprof.exporter.state import State
+from support.calibrations import calibration
+from support.cli import REPOSITORY
+from support.exporters import Scrape
+from support.profiles import ALL_MEASURES, SECOND_NS, START_NS, header, interval, thread
+
+pytestmark = pytest.mark.untimed
+
+WITH_LOOPS = header(measures=[*ALL_MEASURES.split(), "loops"])
+METRICS = [each for each in vars(catalog).values() if isinstance(each, catalog.Metric)]
+
+
+class Fed:
+    """An exporter's state, fed as a recorder feeds it."""
+
+    def __init__(self, *records):
+        self.state = State()
+        self.registry = CollectorRegistry()
+        self.registry.register(self.state)
+        self.feed(*records)
+
+    def feed(self, *records):
+        for each in records:
+            if each["type"] == "header":
+                self.profile = Profile()
+                self.parser = ProfileParser(self.profile, "the test")
+            if record := self.parser.feed(json.dumps(each) + "\n"):
+                self.state.add(record, self.profile)
+        return self
+
+    def scrape(self):
+        return Scrape(generate_latest(self.registry).decode())
+
+
+def looping(pid=7, busy=0.25, mechanism="epoll", counts=(), **changes):
+    times = {"busy_ns": round(busy * SECOND_NS), "wait_ns": round((1 - busy) * SECOND_NS)}
+    loop = {
+        "mechanism": mechanism,
+        "fd": None if mechanism == "poll" else 3,
+        "counts": {"iterations": 10, "events": 30, **times, **dict(counts)},
+        "busy": [[bucket_of(25_000_000, 4), 10]],
+    }
+    return thread(pid=pid, tid=pid, loop=loop) | changes
+
+
+def listener(**changes):
+    waits = [[bucket_of(3000, 4), 5]]
+    basics = {"inode": 1, "address": "127.0.0.1:80", "pids": [7], "backlog": 128, "queue_max": 2}
+    return basics | {"accept_waits": waits} | changes
+
+
+def window(second, share=0.1, **changes):
+    """A budget's interval, in whose gap the server worked at the same pace."""
+    gap = {"cpu_ns": round(10_000_000 * (1 / share - 1)), "attached_ns": 0}
+    return interval(second, covered_ns=round(share * SECOND_NS), unobserved=gap) | changes
+
+
+def test_counters_sum_the_intervals_in_base_units():
+    seconds = [interval(n, looping(), listeners=[listener()], lost={"a": 2}) for n in range(3)]
+    scrape = Fed(WITH_LOOPS, *seconds).scrape()
+    assert scrape("syscalls_total", syscall="read", role="receive") == 60
+    assert scrape("syscall_errors_total", syscall="read", errno="EAGAIN") == 15
+    assert scrape("syscall_transferred_bytes_total", syscall="read") == 1920
+    assert scrape("syscall_cpu_seconds_total", syscall="read") == pytest.approx(0.009)
+    assert scrape("syscall_duration_seconds_sum", syscall="epoll_wait") == pytest.approx(2.7)
+    assert scrape("target_cpu_seconds_total") == pytest.approx(0.03)
+    assert scrape("loop_iterations_total", thread="server", mechanism="epoll") == 30
+    assert scrape("loop_events_total") == 90
+    assert (scrape("loop_busy_seconds_sum"), scrape("loop_wait_seconds_total")) == (0.75, 2.25)
+    assert scrape("loop_utilization_max_ratio") == 0.25
+    assert scrape("listener_accepts_total", address="127.0.0.1:80") == 15
+    assert scrape("listener_drops_total", cause="accept_queue_full") == 0
+    assert scrape("listener_queue_max_connections") == 2
+    assert scrape("listener_backlog_connections") == 128
+    assert scrape("losses_total", cause="a") == 6
+    assert scrape("recorded_seconds_total") == scrape("observed_seconds_total") == 3
+
+
+@pytest.mark.parametrize("bits", [0, 4, 10])
+def test_each_bucket_holds_exactly_the_durations_up_to_its_edge(bits):
+    chance = random.Random(bits)
+    durations_ns = [2**power + off for power in range(1, 40) for off in (-1, 0, 1)]
+    durations_ns += [round(2 ** chance.uniform(0, 40)) for _ in range(500)]
+    pairs = [[bucket_of(duration_ns, bits), 1] for duration_ns in durations_ns]
+    row = looping()
+    row["loop"]["busy"] = pairs
+    second = interval(0, row, histograms={"read": pairs}, listeners=[listener(accept_waits=pairs)])
+    scrape = Fed(WITH_LOOPS | {"histogram_bits": bits}, second).scrape()
+    buckets = scrape.matching("syscall_duration_seconds_bucket", syscall="read")
+    buckets += scrape.matching("loop_busy_seconds_bucket")
+    buckets += scrape.matching("listener_accept_wait_seconds_bucket")
+    assert len(buckets) == 14 + 26 + 26
+    for bucket in buckets:
+        edge_s = float(bucket.labels["le"])
+        assert bucket.value == sum(duration_ns / 1e9 <= edge_s for duration_ns in durations_ns)
+
+
+def test_what_was_not_measured_is_absent():
+    scrape = Fed(header(measures=["calls", "threads"]), interval(0)).scrape()
+    assert {family.name for family in scrape.families if "syscall" in family.name} == {
+        "loopprof_syscalls"
+    }
+    for name in "target_cpu", "tracer_overhead", "loop_busy", "loop_stalls", "listener", "findings":
+        assert f"loopprof_{name}" not in scrape.text
+
+    ring = interval(0, looping(mechanism="io_uring"), listeners=[listener(accept_waits=[])])
+    scrape = Fed(WITH_LOOPS, ring).scrape()
+    assert scrape("loop_events_total") is scrape("listener_accepts_total") is None
+    assert scrape("syscall_transferred_bytes_total", syscall="epoll_wait") is None
+
+
+def test_only_a_loop_that_keeps_events_waiting_has_a_utilization():
+    shared = [looping(pid=8, name="go"), looping(pid=8, tid=9, name="go")]
+    helper = looping(tid=10, name="resolver", mechanism="poll", busy=1, counts={"stalls": 1})
+    brief = looping(pid=11, counts={"busy_ns": 1000, "wait_ns": 0})
+    scrape = Fed(WITH_LOOPS, interval(0, looping(), looping(12, 0.5), *shared, helper, brief))
+    scrape = scrape.scrape()
+    assert scrape.labels("loop_iterations_total", "thread") == {"server", "go", "resolver"}
+    for name in "loop_utilization_max_ratio", "loop_busy_seconds_sum", "loop_stalls_total":
+        assert scrape.labels(name, "thread") == {"server"}
+    assert scrape("loop_utilization_max_ratio") == 0.5
+
+
+def test_a_calibration_corrects_the_cpu_and_gives_the_tracers_cost():
+    scrape = Fed(header(), calibration(), interval(0, thread(switches=10))).scrape()
+    assert scrape("tracer_calibrated") == 1
+    assert scrape("syscall_cpu_seconds_total", syscall="read") == pytest.approx(0.003 + 20 * 300e-9)
+    assert scrape("tracer_overhead_seconds_total") == pytest.approx(30 * 500e-9 + 10 * 200e-9)
+
+    stale = calibration(probe_build="another")
+    scrape = Fed(header(), stale, interval(0)).scrape()
+    assert (scrape("tracer_calibrated"), scrape("tracer_overhead_seconds_total")) == (0, None)
+    assert scrape("syscall_cpu_seconds_total", syscall="read") == 0.003
+
+
+def test_a_budget_scales_what_was_sampled_and_nothing_else():
+    drops = [listener(drops={"accept_queue_full": 7})]
+    fed = Fed(WITH_LOOPS | {"budget": 0.01}, calibration())
+    scrape = fed.feed(window(0, listeners=drops), window(1, share=0.5)).scrape()
+    assert scrape("syscalls_total", syscall="read") == 20 * 10 + 20 * 2
+    assert scrape("listener_accepts_total") == 50
+    assert scrape("listener_drops_total") == 7
+    assert scrape("target_cpu_seconds_total") == pytest.approx(0.1 + 0.02)
+    assert scrape("tracer_overhead_seconds_total") == pytest.approx(2 * 30 * 500e-9)
+    assert (scrape("recorded_seconds_total"), scrape("observed_seconds_total")) == (2, 0.6)
+    assert scrape("tracer_budget_ratio") == 0.01
+
+
+def test_no_counter_falls_through_restarts_calibrations_and_budgets():
+    chance, fed, earlier = random.Random(1), Fed(), Scrape("")
+    for recording in range(8):
+        fed.feed(WITH_LOOPS | {"budget": 0.01 if recording % 2 else None})
+        fed.feed(*[calibration()] * (recording % 3 == 1))
+        for second in range(6):
+            # With a bias of 100 ns a call, the correction often exceeds the reading.
+            calls = {"getpid": [chance.choice([0, 1, 9000]), 0, 0, chance.choice([0, 9000]), 0, 0]}
+            row = looping(100 + recording, calls=calls, cpu_ns=chance.choice([0, 10**8]))
+            share = chance.uniform(0.001, 1) if recording % 2 else 1
+            scrape = fed.feed(window(second, share, threads=[row])).scrape()
+            scrape.assert_follows(earlier)
+            earlier = scrape
+        fed.feed(window(6, covered_ns=0, threads=[])).state.end_recording()
+    assert fed.scrape()("recordings_total") == 8
+
+
+def test_a_finding_lasts_a_minute_and_then_clears():
+    stall = {"pid": 7, "tid": 7, "start_ns": START_NS, "duration_ns": 300_000_000}
+    stall |= {"ongoing": False, "off_cpu_ns": 300_000_000, "run_delay_ns": 0, "transfers": 0}
+    fed = Fed(WITH_LOOPS, interval(0, looping(counts={"stalls": 1}), stalls=[stall]))
+    scrape = fed.feed(*(interval(second, looping()) for second in range(1, 60))).scrape()
+    assert scrape("findings") == scrape("findings", finding="loop-stall", severity="warning") == 1
+    scrape = fed.feed(interval(60, looping())).scrape()
+    assert (scrape("findings", finding="loop-stall"), scrape("loop_stalls_total")) == (0, 1)
+
+    fed.state.end_recording()
+    scrape = fed.scrape()
+    assert (scrape("target_up"), scrape("loop_stalls_total")) == (0, 1)
+    assert scrape("findings") is scrape("loop_utilization_max_ratio") is None
+
+
+def test_every_documented_finding_reads_0_when_it_was_looked_for():
+    page = (REPOSITORY / "docs/findings.md").read_text()
+    scrape = Fed(WITH_LOOPS, interval(0, looping(), listeners=[])).scrape()
+    assert scrape.labels("findings", "finding") == set(re.findall(r"^\| `(\w+-.+?)`", page, re.M))
+    assert Fed(header(), interval(0)).scrape().labels("findings", "finding") == {"fd-limit"}
+
+
+def test_labels_and_memory_level_off_while_everything_churns():
+    def churn(seconds):
+        for n in seconds:
+            rows = [looping(1000 + n, name=f"w{n:x}".replace("", ".")), looping(name=f"pid-{n:04}")]
+            listeners = [listener(inode=n, address=f"127.0.0.1:{n}")]
+            fed.feed(window(n, threads=rows, listeners=listeners, lost={f"cause{n}": 1}))
+        fed.scrape()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    fed = Fed(WITH_LOOPS | {"budget": 0.01})
+    blocks = churn(range(300))
+    assert churn(range(300, 1300)) - blocks < 500
+    scrape = fed.scrape()
+    names = scrape.labels("loop_iterations_total", "thread")
+    assert len(names) == 32 + 1
+    assert {"pid-N", "[other]"} <= names
+    assert len(scrape.labels("listener_accepts_total", "address")) == 64 + 1
+    assert scrape("losses_total") == 1300
+
+
+def test_the_manual_lists_each_metric_with_its_kind_and_labels():
+    page = (REPOSITORY / "docs/metrics.md").read_text()
+    rows = re.findall(r"^\| `(loopprof_\w+)(?:\{(.+?)\})?` \| (\w+) \|", page, re.M)
+    assert sorted(rows) == sorted((m.name, ",".join(m.labels), m.kind) for m in METRICS)
+
+
+def test_promtool_accepts_every_metric_and_the_alerts_use_no_other():
+    second = window(0, threads=[looping()], listeners=[listener()], lost={"a": 1})
+    scrape = Fed(WITH_LOOPS | {"budget": 0.01}, calibration(), second).scrape()
+    scrape.assert_promtool_accepts()
+    served = set(re.findall(r"^# TYPE (\w+)", scrape.text, re.M))
+    assert served == {metric.name for metric in METRICS}
+    alerts = (REPOSITORY / "deploy/alerts.yml").read_text()
+    assert set(re.findall(r"loopprof_\w+", alerts)) <= served
