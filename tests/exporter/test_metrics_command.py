@@ -1,6 +1,7 @@
 """`loopprof metrics` on real processes."""
 
 import os
+import re
 import secrets
 import socket
 import struct
@@ -10,7 +11,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from support.cli import assert_refused, run
+from support.cli import REPOSITORY, assert_refused, run
 from support.exporters import exporting
 from support.servers import RealServer, free_port
 from support.targets import SOURCES
@@ -45,6 +46,15 @@ class Service:
 @pytest.fixture
 def service(root, start_command):
     return Service(start_command)
+
+
+def as_the_systemd_unit():
+    """A command prefix that gives an ordinary user the unit's capabilities, and no others."""
+    unit = (REPOSITORY / "deploy/loopprof-metrics@.service").read_text()
+    names = re.search(r"^AmbientCapabilities=(.+)", unit, re.M)[1].lower().replace("cap_", "+")
+    sets = ("--inh-caps", "--ambient-caps", "--bounding-set")
+    user = ["--reuid=65534", "--regid=65534", "--clear-groups", "--no-new-privs"]
+    return ["setpriv", *user, *(f"{flag}=-all,{names.replace(' ', ',')}" for flag in sets)]
 
 
 def test_by_name_it_waits_for_the_server_and_follows_a_restart(service):
@@ -109,7 +119,8 @@ def test_hostile_names_stay_text_and_a_pid_is_not_awaited(service):
 
 def test_a_stall_and_the_drops_that_it_causes_show_while_it_lasts(service):
     service.start()
-    with exporting("--name", service.name) as exporter, ExitStack() as clients:
+    prefix = as_the_systemd_unit()
+    with exporting("--name", service.name, prefix=prefix) as exporter, ExitStack() as clients:
         exporter.await_line("attached")
         service.ask(b"stall")
         for _ in range(12):
