@@ -9,13 +9,13 @@ import msgspec
 
 from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.function_names import add_function_names
 from loopprof.collectors.importing import as_profile_lines
 from loopprof.collectors.merging import check_merge
 from loopprof.collectors.phrases import encoding_hint
 from loopprof.collectors.profile import Profile, Source
 from loopprof.collectors.records import FORMAT_VERSION, Footer, Functions, Header, Interval, Record
 from loopprof.collectors.sampling import add_window
-from loopprof.collectors.symbols import name_functions
 from loopprof.collectors.window import WHOLE, Window
 
 # The longest line that the probe can print is under 4 MB.
@@ -96,7 +96,8 @@ class ProfileParser:
     def finish(self) -> None:
         """For a profile that has no other input."""
         self.end_input()
-        _conclude(self._profile, self.window)
+        check_merge(self._profile, self.window)
+        add_function_names(self._profile.sources)
 
     def _begin(self, header: Header) -> None:
         self._check_version(header.format)
@@ -172,19 +173,6 @@ class ProfileParser:
         )
 
 
-def _conclude(profile: Profile, window: Window) -> None:
-    check_merge(profile, window)
-    # In one pass, since hosts tend to run the same programs.
-    found = name_functions(
-        stall
-        for source in profile.sources
-        for stall in source.stalls.worst_first()
-        if any(frame not in source.functions for frame in stall.stack)
-    )
-    for source in profile.sources:
-        source.functions = found | source.functions
-
-
 def _bounded_lines(stream: TextIO, label: str) -> Iterator[str]:
     while line := stream.readline(MAX_LINE_CHARACTERS):
         if len(line) == MAX_LINE_CHARACTERS:
@@ -223,5 +211,6 @@ def read_profile(
             ) from None
         parser.end_input()
         window = parser.window
-    _conclude(profile, window)
+    check_merge(profile, window)
+    add_function_names(profile.sources)
     return profile
