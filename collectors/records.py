@@ -37,6 +37,8 @@ class Target(Struct, kw_only=True):
     children: bool = True
     # True when the target was started under the tracer, which then saw its first call.
     launched: bool = False
+    # Its path below the cgroup2 mount. `processes` then has only those there at the start.
+    cgroup: str | None = None
 
 
 class Header(Struct, tag="header", kw_only=True):

@@ -1,5 +1,6 @@
 """loopprof record"""
 
+import os
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
@@ -19,7 +20,7 @@ def _timestamped_path() -> Path:
     stem = f"loopprof-{datetime.now():%Y%m%d-%H%M%S}"
     suffixes = chain([""], (f"-{number}" for number in count(2)))
     paths = (Path(f"{stem}{suffix}.loopprof") for suffix in suffixes)
-    return next(path for path in paths if not path.exists())
+    return next(path for path in paths if not os.path.lexists(path))
 
 
 def record(

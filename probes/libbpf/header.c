@@ -98,6 +98,8 @@ static void print_target(const struct options *options, const struct targets *ta
         json_close('}');
     }
     json_close(']');
+    if (options->cgroup)
+        json_string("cgroup", *targets->cgroup.below_mount ? targets->cgroup.below_mount : "/");
     json_bool("children", options->children);
     json_bool("launched", options->launched);
     json_close('}');

@@ -9,6 +9,7 @@ static const char *const loss_names[LOSS_COUNT] = {
     [LOSS_THREADS] = "threads_not_followed", [LOSS_CALLS] = "calls_of_too_many_kinds",
     [LOSS_ERRORS] = "errors_not_counted",    [LOSS_RETURNS] = "returns_not_seen",
     [LOSS_STALLS] = "stalls_not_kept",       [LOSS_ACCEPTS] = "accepts_without_a_listener",
+    [LOSS_MOVES] = "threads_moved_unseen",
 };
 
 static bool has_news(const struct cell_delta *cell)

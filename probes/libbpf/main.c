@@ -39,7 +39,7 @@ const char *wait_until(uint64_t deadline_ns, const struct options *options,
         {.fd = options->supervised ? STDIN_FILENO : -1, .events = POLLIN},
     };
     do {
-        bool all_exited = tracer->globals->live_threads <= 0;
+        bool all_exited = !options->cgroup && tracer->globals->live_threads <= 0;
         uint64_t now_ns = monotonic_ns();
         uint64_t left_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
         struct timespec pause = {.tv_nsec = left_ns < EXIT_CHECK_NS ? left_ns : EXIT_CHECK_NS};

@@ -8,16 +8,21 @@
 #include "fail.h"
 
 static const char usage[] =
-    "Usage: loopprof-probe -p PID[,PID...] [-d SECONDS] [-i SECONDS] [--no-children] > FILE\n"
+    "Usage: loopprof-probe (-p PID[,PID...] | --cgroup PATH) [OPTION...] > FILE\n"
     "\n"
     "Records the system calls of running processes. Read the file with `loopprof report FILE`.\n"
     "\n"
     "  -p, --pid PID[,PID...]   what to trace, with its threads and descendants\n"
-    "  -d, --duration SECONDS   stop after this long (default: on Ctrl-C, or when they exit)\n"
+    "      --cgroup PATH|UNIT   or all that is in a cgroup or systemd unit, through restarts\n"
+    "  -d, --duration SECONDS   stop after this long (default: on Ctrl-C, or when the pids exit)\n"
     "  -i, --interval SECONDS   print a line this often (default: 1)\n"
     "      --no-children        leave out descendants\n"
     "      --check              only find out whether the probe works on this host\n"
-    "  -h, --help               show this text\n";
+    "  -h, --help               show this text\n"
+    "\n"
+    "Examples:\n"
+    "  loopprof-probe -p 1234 -d 10 > web.loopprof\n"
+    "  loopprof-probe --cgroup nginx.service -d 60 > web.loopprof\n";
 
 static void add_pids(struct options *options, char *list)
 {
@@ -50,6 +55,7 @@ void options_parse(struct options *options, int argc, char **argv)
 {
     static const struct option known[] = {
         {"pid", required_argument, NULL, 'p'},
+        {"cgroup", required_argument, NULL, 'G'},
         {"duration", required_argument, NULL, 'd'},
         {"interval", required_argument, NULL, 'i'},
         {"no-children", no_argument, NULL, 'N'},
@@ -66,6 +72,9 @@ void options_parse(struct options *options, int argc, char **argv)
         switch (flag) {
         case 'p':
             add_pids(options, optarg);
+            break;
+        case 'G':
+            options->cgroup = optarg;
             break;
         case 'd':
             options->duration_ns = parse_seconds_as_ns('d', optarg);
@@ -97,6 +106,8 @@ void options_parse(struct options *options, int argc, char **argv)
     }
     if (optind < argc)
         fail_with(EXIT_USAGE, "it takes only options. Give several pids as -p 1234,1235.");
-    if (!options->pid_count && !options->check)
-        fail_with(EXIT_USAGE, "say what to trace with -p PID. See --help.");
+    if (!options->pid_count && !(options->cgroup && *options->cgroup) && !options->check)
+        fail_with(EXIT_USAGE, "say what to trace with -p PID or --cgroup PATH. See --help.");
+    if (options->cgroup && (options->pid_count || !options->children))
+        fail_with(EXIT_USAGE, "a cgroup is traced whole. Leave out -p and --no-children.");
 }

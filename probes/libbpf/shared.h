@@ -41,6 +41,7 @@ enum loss {
     LOSS_RETURNS,
     LOSS_STALLS,
     LOSS_ACCEPTS,
+    LOSS_MOVES,
     LOSS_COUNT,
 };
 
@@ -60,6 +61,7 @@ struct globals {
     __u8 call_of_number[MAX_NUMBER];
     struct call_id calls[MAX_CALLS];
     __u32 pid_level; /* the depth of the probe's pid namespace */
+    __u64 pid_namespace;
     /* How many of each were ever handed out, past the reserved ones. May overshoot the limit. */
     __u64 calls_used, threads_used, cells_used, histograms_used;
     __u64 seeded_threads;

@@ -45,8 +45,45 @@ static void target_open(struct target *target, int pid)
     read_proc(pid, "comm", "", target->name, sizeof target->name);
 }
 
+static bool is_in_cgroup_of(int pid, int other_pid)
+{
+    char cgroup[PATH_MAX], other[PATH_MAX];
+    return read_proc(pid, "cgroup", "0:", cgroup, sizeof cgroup) &&
+           read_proc(other_pid, "cgroup", "0:", other, sizeof other) && !strcmp(cgroup, other);
+}
+
+static void add_if_eldest(int pid, void *context)
+{
+    struct targets *targets = context;
+    char parent[16];
+    if (targets->count == MAX_TARGETS || pid == getpid() || is_kernel_thread(pid) ||
+        !read_proc(pid, "status", "PPid", parent, sizeof parent) ||
+        is_in_cgroup_of(pid, atoi(parent)))
+        return;
+    struct target *target = &targets->items[targets->count++];
+    *target = (struct target){.pid = pid, .pidfd = -1};
+    read_proc(pid, "comm", "", target->name, sizeof target->name);
+}
+
+/* Otherwise the names, listeners and stacks that we read there would be other processes'. */
+static void require_own_proc(void)
+{
+    /* We have a pid in each namespace from that of /proc down to our own. */
+    char pids[128] = "";
+    read_field("/proc/self/status", "NSpid", pids, sizeof pids);
+    if (access("/proc/self/status", R_OK) || strchr(pids, '\t'))
+        fail("/proc is missing, or shows another pid namespace. Mount this one's, as `unshare "
+             "--mount-proc` and `nsenter --mount --pid` do.");
+}
+
 void targets_open(struct targets *targets, const struct options *options)
 {
+    require_own_proc();
+    if (options->cgroup) {
+        cgroup_find(&targets->cgroup, options->cgroup);
+        cgroup_visit_processes(&targets->cgroup, add_if_eldest, targets);
+        return;
+    }
     targets->count = options->pid_count;
     for (int i = 0; i < targets->count; i++)
         target_open(&targets->items[i], options->pids[i]);
@@ -56,6 +93,8 @@ void targets_confirm(struct targets *targets)
 {
     for (int i = 0; i < targets->count; i++) {
         struct pollfd ended = {.fd = targets->items[i].pidfd, .events = POLLIN};
+        if (ended.fd < 0)
+            continue;
         if (poll(&ended, 1, 0) != 0)
             fail("process %d has already exited. Give the pid of a running one.",
                  targets->items[i].pid);

@@ -1,17 +1,20 @@
-/* The processes that the user named. */
+/* The processes or the cgroup that the user named. */
 #pragma once
 
+#include "cgroup.h"
 #include "options.h"
 
 struct target {
     int pid;
-    int pidfd;
+    int pidfd; /* -1 for a member of the cgroup, which may come and go */
     char name[NAME_BYTES];
 };
 
 struct targets {
+    /* Of a cgroup, these are the eldest processes that it had at the start. */
     struct target items[MAX_TARGETS];
     int count;
+    struct cgroup cgroup;
 };
 
 /* Exits unless each pid is a user process. */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "fail.h"
+#include "following.h"
 #include "names.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
@@ -16,7 +17,7 @@
 extern const char bpf_object_start[], bpf_object_end[];
 
 enum {
-    MAX_SEED_PASSES = 8
+    MAX_SEED_PASSES = 64
 };
 
 static int print_if_debugging(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -54,7 +55,7 @@ int tracer_map_fd(const struct tracer *tracer, const char *name)
     return bpf_map__fd(find_map(tracer, name));
 }
 
-static void *map_into_memory(const struct tracer *tracer, const char *name)
+void *tracer_map_into_memory(const struct tracer *tracer, const char *name)
 {
     struct bpf_map *map = find_map(tracer, name);
     size_t bytes = (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
@@ -77,19 +78,21 @@ static void load(struct tracer *tracer, const struct options *options)
     LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = "loopprof");
     tracer->object =
         bpf_object__open_mem(bpf_object_start, bpf_object_end - bpf_object_start, &open_options);
+    if (tracer->object && options->cgroup)
+        following_prepare(tracer);
     if (!tracer->object ||
         bpf_map__set_initial_value(find_map(tracer, ".rodata"), &settings, sizeof settings) ||
         bpf_object__load(tracer->object))
         fail_to("load the probe");
 
-    tracer->globals = map_into_memory(tracer, ".bss");
-    tracer->threads = map_into_memory(tracer, "threads");
-    tracer->cells = map_into_memory(tracer, "cells");
-    tracer->histograms = map_into_memory(tracer, "histograms");
-    tracer->loops = map_into_memory(tracer, "loops");
+    tracer->globals = tracer_map_into_memory(tracer, ".bss");
+    tracer->threads = tracer_map_into_memory(tracer, "threads");
+    tracer->cells = tracer_map_into_memory(tracer, "cells");
+    tracer->histograms = tracer_map_into_memory(tracer, "histograms");
+    tracer->loops = tracer_map_into_memory(tracer, "loops");
 }
 
-static struct bpf_link *attach(const struct tracer *tracer, const char *program)
+struct bpf_link *tracer_attach_program(const struct tracer *tracer, const char *program)
 {
     struct bpf_link *link =
         bpf_program__attach(bpf_object__find_program_by_name(tracer->object, program));
@@ -109,7 +112,7 @@ static FILE *iterate(struct bpf_link *iterator)
 
 static void run_on_each_thread(const struct tracer *tracer, const char *program)
 {
-    struct bpf_link *iterator = attach(tracer, program);
+    struct bpf_link *iterator = tracer_attach_program(tracer, program);
     FILE *stream = iterate(iterator);
     fgetc(stream);
     fclose(stream);
@@ -117,29 +120,40 @@ static void run_on_each_thread(const struct tracer *tracer, const char *program)
 }
 
 /* A thread that one pass has yet to reach may fork behind it, so repeat until none is new. */
-static void seed(const struct tracer *tracer, const struct targets *targets)
+void tracer_seed(const struct tracer *tracer, const char *program)
 {
+    for (int pass = 0; pass < MAX_SEED_PASSES; pass++) {
+        __u64 seeded_before = tracer->globals->seeded_threads;
+        run_on_each_thread(tracer, program);
+        if (tracer->globals->seeded_threads == seeded_before)
+            return;
+    }
+    __sync_fetch_and_add(&tracer->globals->lost[LOSS_THREADS], 1);
+}
+
+static void follow_processes(const struct tracer *tracer, const struct targets *targets)
+{
+    tracer_attach_program(tracer, "on_fork");
     for (int i = 0; i < targets->count; i++)
         if (bpf_map_update_elem(tracer_map_fd(tracer, "targets"), &targets->items[i].pid,
                                 &(__u8){1}, BPF_ANY))
             fail_to("store the targets");
-    for (int pass = 0; pass < MAX_SEED_PASSES; pass++) {
-        __u64 seeded_before = tracer->globals->seeded_threads;
-        run_on_each_thread(tracer, "seed_threads");
-        if (tracer->globals->seeded_threads == seeded_before)
-            break;
-    }
+    tracer_seed(tracer, "seed_threads");
 }
 
 void tracer_create(struct tracer *tracer, const struct options *options,
                    const struct targets *targets)
 {
     load(tracer, options);
-    attach(tracer, "on_free");
-    attach(tracer, "on_exit");
-    attach(tracer, "on_fork");
-    seed(tracer, targets);
-    tracer->sampler = attach(tracer, "sample_threads");
+    run_on_each_thread(tracer, "note_namespace");
+    tracer_attach_program(tracer, "on_free");
+    tracer_attach_program(tracer, "on_exit");
+    tracer_attach_program(tracer, "on_exec");
+    if (options->cgroup)
+        following_start(tracer, &targets->cgroup);
+    else
+        follow_processes(tracer, targets);
+    tracer->sampler = tracer_attach_program(tracer, "sample_threads");
 }
 
 void tracer_attach(struct tracer *tracer)
@@ -149,7 +163,7 @@ void tracer_attach(struct tracer *tracer)
     static const char *const programs[CALL_PROGRAMS] = {"on_signal", "on_timer", "on_switch",
                                                         "on_return", "on_enter"};
     for (int i = 0; i < CALL_PROGRAMS; i++)
-        tracer->call_links[i] = attach(tracer, programs[i]);
+        tracer->call_links[i] = tracer_attach_program(tracer, programs[i]);
 }
 
 void tracer_detach(struct tracer *tracer)

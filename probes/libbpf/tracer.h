@@ -30,6 +30,10 @@ void tracer_attach(struct tracer *tracer);
 void tracer_detach(struct tracer *tracer);
 
 int tracer_map_fd(const struct tracer *tracer, const char *name);
+void *tracer_map_into_memory(const struct tracer *tracer, const char *name);
+struct bpf_link *tracer_attach_program(const struct tracer *tracer, const char *program);
+/* Runs an iterator over all threads, until it adds nothing to `seeded_threads`. */
+void tracer_seed(const struct tracer *tracer, const char *program);
 
 /* A stream of struct thread_sample, one for each traced thread. The caller closes it. */
 FILE *tracer_sample_threads(const struct tracer *tracer);

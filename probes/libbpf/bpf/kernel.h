@@ -99,6 +99,7 @@ struct sched_entity {
 
 struct upid {
     int nr;
+    struct pid_namespace *ns;
 };
 
 struct pid {
@@ -113,6 +114,8 @@ struct task_struct {
     struct sched_entity se;
     struct sched_info sched_info;
     struct files_struct *files;
+    struct signal_struct *signal;
+    struct css_set *cgroups;
     int tgid;
     struct task_struct *real_parent;
     struct task_struct *group_leader;
@@ -213,15 +216,14 @@ static __always_inline __u64 argument(struct pt_regs *regs, int index)
 #error "the probe supports x86-64 and arm64"
 #endif
 
-/* The task's id as seen from the pid namespace at `level`, or 0 if it is above that one. */
-static __always_inline __u32 id_at_level(struct task_struct *task, __u32 level)
+/* The task's entry for the pid namespace at `level`, or NULL if it is above that one. */
+static __always_inline struct upid *upid_at_level(struct task_struct *task, __u32 level)
 {
     struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    if (BPF_CORE_READ(pid, level) < level)
+    if (!pid || BPF_CORE_READ(pid, level) < level)
         return 0;
-    struct upid *upid =
-        (void *)pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
-    return BPF_CORE_READ(upid, nr);
+    return (void *)pid + bpf_core_field_offset(pid->numbers) +
+           level * bpf_core_type_size(struct upid);
 }
 
 /* How long the task has waited for a CPU in all. 0 without CONFIG_SCHED_INFO. */

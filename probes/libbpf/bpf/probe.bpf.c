@@ -1,5 +1,6 @@
 /* The kernel side, as one unit: libbpf needs no linker that way, and everything can inline. */
 #include "calls.h"
+#include "cgroups.h"
 #include "gaps.h"
 #include "scheduler.h"
 #include "threads.h"

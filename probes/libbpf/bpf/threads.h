@@ -7,21 +7,52 @@ enum {
     MAX_ANCESTORS = 64
 };
 
+/*
+ * The slots of threads that have exited, by the address of their task. on_free() runs in a soft
+ * interrupt, and up to Linux 6.1 finds no task storage if it interrupted another use of it.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, MAX_THREADS);
+    __type(key, __u64);
+    __type(value, __u32);
+} dying SEC(".maps");
+
 static __always_inline void read_name(char *name, struct task_struct *task)
 {
     bpf_core_read(name, NAME_BYTES, &task->comm);
 }
 
+/* The thread's id as the probe's pid namespace has it, or 0 if it has none there. */
+static __always_inline __u32 visible_tid(struct task_struct *task)
+{
+    struct upid *upid = upid_at_level(task, globals.pid_level);
+    bool is_ours = upid && (__u64)BPF_CORE_READ(upid, ns) == globals.pid_namespace;
+    return is_ours ? BPF_CORE_READ(upid, nr) : 0;
+}
+
 static __always_inline __u32 visible_pid(struct task_struct *task)
 {
-    return id_at_level(BPF_CORE_READ(task, group_leader), globals.pid_level);
+    return visible_tid(BPF_CORE_READ(task, group_leader));
+}
+
+/* Runs before anything else. */
+SEC("iter/task")
+int note_namespace(void)
+{
+    struct task_struct *probe = bpf_get_current_task_btf();
+    globals.pid_level = probe->thread_pid->level;
+    struct upid *upid = upid_at_level(probe, globals.pid_level);
+    globals.pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
+    return 0;
 }
 
 static __always_inline struct thread_state *start_tracing(struct task_struct *task)
 {
     struct thread_state *state =
         bpf_task_storage_get(&states, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (!state) {
+    /* Of two that create it at once, one is given nothing. */
+    if (!state && !(state = state_of(task))) {
         count_loss(LOSS_THREADS);
         return 0;
     }
@@ -35,17 +66,20 @@ static __always_inline struct thread_state *start_tracing(struct task_struct *ta
     if (index == OTHER_THREADS || !slot)
         return state;
     slot->pid = visible_pid(task);
-    slot->tid = id_at_level(task, globals.pid_level);
+    slot->tid = visible_tid(task);
     slot->born_ns = task->start_time;
     read_name(slot->name, task);
-    barrier();
-    slot->state = SLOT_IN_USE;
+    __sync_lock_test_and_set(&slot->state, SLOT_IN_USE); /* an exchange orders stores on arm64 */
     state->slot = index;
     return state;
 }
 
 static __always_inline bool belongs_to_target(struct task_struct *task)
 {
+    /* This reaches past MAX_ANCESTORS, if need be in a later pass. */
+    struct task_struct *parent = task->real_parent;
+    if (settings.follow_children && parent && state_of(parent))
+        return visible_pid(task) != settings.probe_pid;
     for (int generation = 0; generation < MAX_ANCESTORS; generation++) {
         __u32 pid = visible_pid(task);
         if (!pid || pid == settings.probe_pid)
@@ -66,7 +100,6 @@ int seed_threads(struct bpf_iter__task *context)
     struct task_struct *task = context->task;
     if (!task || task->flags & (PF_EXITING | PF_KTHREAD) || state_of(task))
         return 0;
-    globals.pid_level = bpf_get_current_task_btf()->thread_pid->level;
     if (belongs_to_target(task) && start_tracing(task))
         globals.seeded_threads++;
     return 0;
@@ -120,17 +153,31 @@ int forget_calls(struct bpf_iter__task *context)
     return 0;
 }
 
-/* Membership passes from parent to child at birth, so it survives exec and orphaning. */
-SEC("tp_btf/sched_process_fork")
+/*
+ * Membership passes from parent to child at birth, so it survives exec and orphaning. Unlike
+ * sched_process_fork, this tracepoint also tells of the threads that io_uring starts.
+ */
+SEC("tp_btf/task_newtask")
 int on_fork(__u64 *args)
 {
-    struct task_struct *parent = (struct task_struct *)args[0];
-    struct task_struct *child = (struct task_struct *)args[1];
+    struct task_struct *parent = bpf_get_current_task_btf();
+    struct task_struct *child = (struct task_struct *)args[0];
     if (!state_of(parent) || (!settings.follow_children && child->tgid != parent->tgid))
         return 0;
     struct thread_state *state = start_tracing(child);
     if (state)
         state->newborn = true;
+    return 0;
+}
+
+/* A thread other than the first that calls exec takes over the first one's id. */
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *args)
+{
+    struct thread_state *state = state_of((struct task_struct *)args[0]);
+    struct thread_slot *slot = state ? slot_at(state->slot) : 0;
+    if (slot)
+        slot->tid = slot->pid;
     return 0;
 }
 
@@ -151,9 +198,20 @@ int on_exit(__u64 *args)
 {
     struct task_struct *task = (struct task_struct *)args[0];
     struct thread_state *state = state_of(task);
-    if (state)
-        note_exit(task, state);
+    if (!state)
+        return 0;
+    note_exit(task, state);
+    __u32 index = state->slot;
+    if (index != OTHER_THREADS)
+        bpf_map_update_elem(&dying, &(__u64){(__u64)task}, &index, BPF_ANY);
     return 0;
+}
+
+static __always_inline void retire(__u32 index)
+{
+    struct thread_slot *slot = slot_at(index);
+    if (slot && index != OTHER_THREADS)
+        __sync_lock_test_and_set(&slot->state, SLOT_RETIRED);
 }
 
 /* A thread still runs after its exit event. Only now will nothing write to its slot again. */
@@ -161,12 +219,36 @@ SEC("tp_btf/sched_process_free")
 int on_free(__u64 *args)
 {
     struct task_struct *task = (struct task_struct *)args[0];
-    struct thread_state *state = state_of(task);
-    if (!state)
+    __u64 key = (__u64)task;
+    __u32 *index = bpf_map_lookup_elem(&dying, &key);
+    if (index) {
+        retire(*index);
+        *index = OTHER_THREADS; /* in case the deletion fails, and the address is used again */
+        bpf_map_delete_elem(&dying, &key);
         return 0;
-    note_exit(task, state);
-    struct thread_slot *slot = slot_at(state->slot);
-    if (slot && state->slot != OTHER_THREADS)
-        slot->state = SLOT_RETIRED;
+    }
+    /* It began to exit just as we found it. */
+    struct thread_state *state = state_of(task);
+    if (state) {
+        note_exit(task, state);
+        retire(state->slot);
+    }
     return 0;
+}
+
+/* Lets go of a thread that lives on, keeping what it has done so far. */
+static __always_inline bool stop_tracing(struct task_struct *task, struct thread_state *state)
+{
+    /* The state stays valid until we return, and from here on no other program finds it. */
+    struct thread_slot *slot = slot_at(state->slot);
+    if (!slot || bpf_task_storage_delete(&states, task))
+        return false;
+    __u32 index = state->cell;
+    struct cell *cell = cell_at(index);
+    if (index && cell)
+        leave_call(state, index, cell, bpf_ktime_get_ns());
+    settle_charge(task, state, slot);
+    note_exit(task, state);
+    retire(state->slot);
+    return true;
 }

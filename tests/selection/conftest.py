@@ -1,0 +1,43 @@
+import os
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from support.cli import unavailable, wait_for
+
+
+def remove_cgroups(top):
+    """False while one of them still has a process."""
+    with suppress(OSError):
+        for folder, _, _ in os.walk(top, topdown=False):
+            Path(folder).rmdir()
+    return not top.exists()
+
+
+@pytest.fixture
+def cgroups(root):
+    """A fresh folder under the cgroup2 mount. Whatever is in it after the test is killed."""
+    command = ["findmnt", "--first-only", "--noheadings", "--types=cgroup2", "--output=TARGET"]
+    mount = subprocess.run(command, capture_output=True, text=True).stdout.strip()
+    if not mount or not os.access(mount, os.W_OK):
+        unavailable("there is no cgroup2 mount to write in")
+    top = Path(tempfile.mkdtemp(prefix="loopprof-test-", dir=mount))
+    top.chmod(0o755)
+    yield top
+    (top / "cgroup.kill").write_text("1")
+    wait_for(lambda: remove_cgroups(top))
+
+
+@pytest.fixture
+def start_in(compiled, start_command):
+    """Starts a stepper as a service manager does: its process enters the cgroup, and then execs."""
+
+    def start(cgroup, threads=1):
+        cgroup.mkdir(parents=True, exist_ok=True)
+        script = 'echo $$ >"$0/cgroup.procs" && exec "$@"'
+        return start_command("sh", "-c", script, cgroup, compiled("stepper"), threads)
+
+    return start
