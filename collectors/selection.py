@@ -1,5 +1,6 @@
 """The ways to say which server to trace."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from loopprof.collectors.errors import UsageError
 from loopprof.collectors.host import this_system
 from loopprof.collectors.target import check_pid
 
-SELECTORS = "-p PID, --cgroup PATH, --container ID, --port PORT or --name NAME"
+_SELECTORS = "-p PID, --cgroup PATH, --container ID, --port PORT or --name NAME"
 
 
 class Match(NamedTuple):
@@ -30,7 +31,7 @@ class Selection:
     def __post_init__(self) -> None:
         given = self._flags()
         if not given:
-            raise UsageError(f"say what to trace, with {SELECTORS}.")
+            raise UsageError(f"say what to trace, with {_SELECTORS}.")
         if len(given) > 1:
             raise UsageError(f"{' and '.join(given)} each pick the target. Give only one.")
         for flag, text in given.items():
@@ -82,3 +83,21 @@ class Selection:
             "--name": self.name,
         }
         return {flag: str(value) for flag, value in values.items() if value is not None}
+
+
+def resolve_unless_launching(
+    command: Sequence[str],
+    pids: Sequence[int],
+    cgroup: str | None,
+    container: str | None,
+    port: int | None,
+    name: str | None,
+) -> Match:
+    """For a recording, which may be given a command to start instead. Then the match is empty."""
+    selected = bool(pids) or any(value is not None for value in (cgroup, container, port, name))
+    if selected == bool(command):
+        raise UsageError(
+            "give either -p PID or -- COMMAND, or else one of --cgroup, --container, --port and "
+            "--name."
+        )
+    return Match() if command else Selection(tuple(pids), cgroup, container, port, name).resolve()

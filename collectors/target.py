@@ -1,6 +1,7 @@
 """Checks the processes that the user named, before any privilege is asked for."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,12 +10,15 @@ from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
 _PF_KTHREAD = 0x200000
 
 
-def parse_pids(text: str) -> list[int]:
+def parse_pids(texts: Iterable[str] | None) -> tuple[int, ...]:
     """Takes commas or blanks between them, so that the output of pgrep or pidof will do."""
-    words = text.replace(",", " ").split()
-    if not words or not all(word.isdecimal() for word in words):
-        raise UsageError(f"-p takes process ids, as in -p 1234,1235, not {text!r}.")
-    return [int(word) for word in words]
+    pids: list[int] = []
+    for text in texts or ():
+        words = text.replace(",", " ").split()
+        if not words or not all(word.isdecimal() for word in words):
+            raise UsageError(f"-p takes process ids, as in -p 1234,1235, not {text!r}.")
+        pids += map(int, words)
+    return tuple(pids)
 
 
 def _stat_field(pid: int, number: int) -> int | None:

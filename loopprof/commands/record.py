@@ -10,7 +10,8 @@ import typer
 
 from loopprof.collectors.budget import parse_budget
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.selection import Match
+from loopprof.collectors.selection import resolve_unless_launching
+from loopprof.collectors.target import parse_pids
 from loopprof.collectors.tracer import Request
 from loopprof.commands import selecting
 from loopprof.commands.recording import print_report, run_with_progress, say
@@ -69,9 +70,7 @@ def record(
 
     Example: loopprof record -p $(pgrep -o nginx) -d 5
     """
-    match = Match()
-    if pids or any(value is not None for value in (cgroup, container, port, name)):
-        match = selecting.selection_from(pids, cgroup, container, port, name).resolve()
+    match = resolve_unless_launching(command or (), parse_pids(pids), cgroup, container, port, name)
     request = Request(
         pids=match.pids,
         cgroup=match.cgroup,

@@ -40,5 +40,4 @@ def selection_from(
     name: str | None,
 ) -> Selection:
     """Raises UsageError unless exactly one was given."""
-    numbers = tuple(pid for text in pids or [] for pid in parse_pids(text))
-    return Selection(numbers, cgroup, container, port, name)
+    return Selection(parse_pids(pids), cgroup, container, port, name)

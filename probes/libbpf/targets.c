@@ -71,8 +71,9 @@ static void require_own_proc(void)
     /* We have a pid in each namespace from that of /proc down to our own. */
     char pids[128] = "";
     read_field("/proc/self/status", "NSpid", pids, sizeof pids);
-    if (access("/proc/self/status", R_OK) || strchr(pids, '\t'))
-        fail("/proc is missing, or shows another pid namespace. Mount this one's, as `unshare "
+    bool lacks_us = access("/proc/1", F_OK) == 0 && access("/proc/self", F_OK) != 0;
+    if (lacks_us || strchr(pids, '\t'))
+        fail("/proc shows another pid namespace. Mount this one's, as `unshare "
              "--mount-proc` and `nsenter --mount --pid` do.");
 }
 
