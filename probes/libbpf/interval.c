@@ -100,6 +100,19 @@ static void print_thread(const struct snapshot *snapshot, const struct thread_de
     json_close('}');
 }
 
+static void print_losses(const struct snapshot *snapshot, uint64_t stray_accepts)
+{
+    json_open("lost", '{');
+    for (int loss = 0; loss < LOSS_COUNT; loss++) {
+        uint64_t count = snapshot->lost[loss] + (loss == LOSS_ACCEPTS ? stray_accepts : 0);
+        if (count)
+            json_uint(loss_names[loss], count);
+    }
+    if (snapshot->skipped_runs)
+        json_uint("probe_runs_skipped", snapshot->skipped_runs);
+    json_close('}');
+}
+
 void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
 {
     json_begin_record("interval");
@@ -119,14 +132,7 @@ void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
     json_close('}');
 
     print_stalls(snapshot);
-    print_listeners(snapshot);
-
-    json_open("lost", '{');
-    for (int loss = 0; loss < LOSS_COUNT; loss++)
-        if (snapshot->lost[loss])
-            json_uint(loss_names[loss], snapshot->lost[loss]);
-    if (snapshot->skipped_runs)
-        json_uint("probe_runs_skipped", snapshot->skipped_runs);
-    json_close('}');
+    uint64_t stray_accepts = print_listeners(snapshot);
+    print_losses(snapshot, stray_accepts);
     json_end_record();
 }

@@ -1,44 +1,77 @@
 #include "json.h"
 
-#include <errno.h>
-#include <inttypes.h>
+#include <string.h>
 
-#include "fail.h"
+#include "allocation.h"
+#include "output.h"
 
+static char *line;
+static size_t line_size, line_capacity;
 static bool needs_comma;
+
+static inline void append(const void *bytes, size_t size)
+{
+    if (line_size + size > line_capacity) {
+        line_capacity = 2 * (line_size + size);
+        line = or_fail(realloc(line, line_capacity));
+    }
+    memcpy(line + line_size, bytes, size);
+    line_size += size;
+}
+
+static inline void append_text(const char *text)
+{
+    append(text, strlen(text));
+}
+
+static void append_escape(const char *prefix, unsigned char byte)
+{
+    char digits[3];
+    snprintf(digits, sizeof digits, "%02x", byte);
+    append_text(prefix);
+    append_text(digits);
+}
 
 static void begin_value(const char *key)
 {
     if (needs_comma)
-        putchar(',');
-    if (key)
-        printf("\"%s\":", key);
+        append_text(",");
+    if (key) {
+        append_text("\"");
+        append_text(key);
+        append_text("\":");
+    }
     needs_comma = true;
 }
 
 void json_open(const char *key, char bracket)
 {
     begin_value(key);
-    putchar(bracket);
+    append(&bracket, 1);
     needs_comma = false;
 }
 
 void json_close(char bracket)
 {
-    putchar(bracket);
+    append(&bracket, 1);
     needs_comma = true;
 }
 
+/* With thousands of threads, printf() would be most of the probe's work. */
 void json_uint(const char *key, uint64_t value)
 {
+    char digits[20], *end = digits + sizeof digits, *first = end;
+    do
+        *--first = '0' + value % 10;
+    while (value /= 10);
     begin_value(key);
-    printf("%" PRIu64, value);
+    append(first, end - first);
 }
 
 void json_bool(const char *key, bool value)
 {
     begin_value(key);
-    fputs(value ? "true" : "false", stdout);
+    append_text(value ? "true" : "false");
 }
 
 /* 0 if no character starts here. A static program cannot count on a locale for mblen(). */
@@ -60,21 +93,21 @@ void json_string(const char *key, const char *value)
 {
     begin_value(key);
     if (!value) {
-        fputs("null", stdout);
+        append_text("null");
         return;
     }
-    putchar('"');
+    append_text("\"");
     for (const unsigned char *at = (const unsigned char *)value; *at;) {
         int length = *at < 0x80 ? 1 : utf8_length(at);
         if (!length)
-            printf("\\\\x%02x", *at);
+            append_escape("\\\\x", *at);
         else if (*at < 0x20 || *at == 0x7f || *at == '"' || *at == '\\')
-            printf("\\u%04x", *at);
+            append_escape("\\u00", *at);
         else
-            fwrite(at, 1, length, stdout);
+            append(at, length);
         at += length ?: 1;
     }
-    putchar('"');
+    append_text("\"");
 }
 
 void json_begin_record(const char *type)
@@ -86,10 +119,7 @@ void json_begin_record(const char *type)
 
 void json_end_record(void)
 {
-    puts("}");
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return;
-    if (errno == EPIPE)
-        exit(EXIT_FAILURE);
-    fail("cannot write the profile: %m. The intervals written so far will open.");
+    append_text("}\n");
+    output_send(line, line_size);
+    line_size = 0;
 }

@@ -14,5 +14,5 @@ void json_bool(const char *key, bool value);
 void json_string(const char *key, const char *value);
 
 void json_begin_record(const char *type);
-/* Flushes the line. Exits if it cannot be written. */
+/* Hands the line to output.h, and never waits for the reader. */
 void json_end_record(void);

@@ -58,7 +58,7 @@ struct loop_delta *loop_read(const struct tracer *tracer, unsigned thread)
     delta->mechanism = loop->mechanism;
     delta->fd = loop->fd;
     delta->listener_inode = loop->listener_inode;
-    delta->busy_max_ns = __atomic_exchange_n(&loop->busy_max_ns, 0, __ATOMIC_RELAXED);
+    delta->busy_max_ns = take_max(&loop->busy_max_ns);
     for (int counter = 0; counter < LOOP_COUNTERS; counter++)
         delta->counters[counter] = loop->counters[counter];
     for (int bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)

@@ -10,23 +10,39 @@
 #include "interval.h"
 #include "json.h"
 #include "listeners.h"
+#include "output.h"
 #include "stalls.h"
 #include "windows.h"
 
 /* How soon we notice that the last target has gone. */
 static const uint64_t EXIT_CHECK_NS = 50 * NS_PER_MS;
 
+static sigset_t stop_signals;
+
 static int open_stop_signals(void)
 {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGINT);
+    sigaddset(&stop_signals, SIGTERM);
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* unless under nohup */
-        sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
+        sigaddset(&stop_signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stop_signals, NULL);
+    /* A failed write says more than these do. */
     signal(SIGPIPE, SIG_IGN);
-    return signalfd(-1, &signals, SFD_CLOEXEC);
+    signal(SIGXFSZ, SIG_IGN);
+    /* A suspended probe would stay attached, and go on costing the whole host, past its -d. */
+    signal(SIGTSTP, SIG_IGN);
+    signal(SIGTTOU, SIG_IGN);
+    return signalfd(-1, &stop_signals, SFD_CLOEXEC);
+}
+
+/* Nothing reads the signalfd, so a stop signal stays pending. */
+static bool was_told_to_stop(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    sigandset(&pending, &pending, &stop_signals);
+    return !sigisemptyset(&pending);
 }
 
 const char *wait_until(uint64_t deadline_ns, const struct options *options,
@@ -54,34 +70,51 @@ const char *wait_until(uint64_t deadline_ns, const struct options *options,
     return NULL;
 }
 
+static const char *record_intervals(const struct options *options, const struct tracer *tracer,
+                                    int signal_fd, uint64_t start_ns, uint64_t end_ns)
+{
+    const char *reason = NULL;
+    for (uint64_t woke_ns = start_ns, printed_ns = start_ns; !reason;) {
+        /* Keep to the grid, even after a late wake-up. */
+        uint64_t due_ns =
+            woke_ns + options->interval_ns - (woke_ns - start_ns) % options->interval_ns;
+        reason = wait_until(due_ns < end_ns ? due_ns : end_ns, options, tracer, signal_fd);
+        woke_ns = monotonic_ns();
+        if (!reason && woke_ns >= end_ns)
+            reason = "duration";
+        /* The kernel keeps running totals, so a longer interval loses no count. */
+        if (!reason && output_is_backed_up())
+            continue;
+        const struct snapshot *snapshot = snapshot_take(tracer);
+        print_interval(snapshot, printed_ns);
+        printed_ns = snapshot->taken_ns;
+    }
+    return reason;
+}
+
 static void record(const struct options *options, const struct targets *targets,
                    struct tracer *tracer, int signal_fd)
 {
+    output_start();
     /* The first snapshot finds the calls that threads are in; the second is the baseline. */
-    listeners_start(targets, snapshot_take(tracer));
+    listeners_start(snapshot_take(tracer));
     uint64_t start_ns = snapshot_take(tracer)->taken_ns;
     print_header(options, targets, start_ns);
     if (!options->supervised)
         fprintf(stderr, "attached to %lld threads\n", tracer->globals->live_threads);
 
     uint64_t end_ns = options->duration_ns ? start_ns + options->duration_ns : UINT64_MAX;
-    const char *reason = NULL;
+    const char *reason;
     if (options->first_window_ns)
         reason = record_windows(options, tracer, signal_fd, start_ns, end_ns);
-    for (uint64_t previous_ns = start_ns; !reason;) {
-        /* Keep to the grid, even after a reader that stalled. */
-        uint64_t due_ns =
-            previous_ns + options->interval_ns - (previous_ns - start_ns) % options->interval_ns;
-        reason = wait_until(due_ns < end_ns ? due_ns : end_ns, options, tracer, signal_fd);
-        const struct snapshot *snapshot = snapshot_take(tracer);
-        print_interval(snapshot, previous_ns);
-        previous_ns = snapshot->taken_ns;
-        if (!reason && previous_ns >= end_ns)
-            reason = "duration";
-    }
+    else
+        reason = record_intervals(options, tracer, signal_fd, start_ns, end_ns);
     json_begin_record("footer");
     json_string("reason", reason);
     json_end_record();
+    /* Detaches everything, and lets go of the target's namespaces, however slow the reader is. */
+    closefrom(STDERR_FILENO + 1);
+    output_finish(was_told_to_stop);
 }
 
 int main(int argc, char **argv)

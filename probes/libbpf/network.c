@@ -12,38 +12,52 @@
 
 #include "fail.h"
 
-static int open_namespace(int pid)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/ns/net", pid);
-    return open(path, O_RDONLY);
-}
-
 uint64_t network_inode_of(int pid)
 {
+    char path[32];
     struct stat status;
-    int fd = open_namespace(pid);
-    bool known = fstat(fd, &status) == 0;
+    snprintf(path, sizeof path, "/proc/%d/ns/net", pid);
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
+static bool enter_namespace(int pid, uint64_t inode)
+{
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/ns/net", pid);
+    int fd = open(path, O_RDONLY);
+    bool entered =
+        fstat(fd, &status) == 0 && status.st_ino == inode && setns(fd, CLONE_NEWNET) == 0;
     close(fd);
-    return known ? status.st_ino : 0;
+    return entered;
 }
 
 /* Both descriptors stay in the namespace where they were opened, so we visit it only once. */
-bool network_open(struct network *network, int pid)
+bool network_open(struct network *network, int pid, uint64_t inode)
 {
-    network->inode = network_inode_of(pid);
-    bool foreign = network->inode != network_inode_of(getpid());
-    int ours = open_namespace(getpid()), theirs = open_namespace(pid);
-    bool entered = network->inode && (!foreign || setns(theirs, CLONE_NEWNET) == 0);
-    if (entered) {
+    struct stat status;
+    int ours = open("/proc/thread-self/ns/net", O_RDONLY);
+    bool foreign = fstat(ours, &status) || status.st_ino != inode;
+    *network = (struct network){.diag_fd = -1};
+    if (ours >= 0 && (!foreign || enter_namespace(pid, inode))) {
+        network->inode = inode;
         network->diag_fd = socket(AF_NETLINK, SOCK_DGRAM, NETLINK_SOCK_DIAG);
-        network->netstat = fopen("/proc/self/net/netstat", "r");
+        network->netstat = fopen("/proc/thread-self/net/netstat", "r");
         if (foreign && setns(ours, CLONE_NEWNET))
             fail("cannot leave the target's network namespace: %m.");
     }
     close(ours);
-    close(theirs);
-    return entered && network->diag_fd >= 0 && network->netstat;
+    if (network->diag_fd < 0 || !network->netstat)
+        network_close(network);
+    return network->inode;
+}
+
+void network_close(struct network *network)
+{
+    close(network->diag_fd);
+    if (network->netstat)
+        fclose(network->netstat);
+    *network = (struct network){.diag_fd = -1};
 }
 
 static struct listening_socket parse_listener(const struct nlmsghdr *message)
@@ -53,9 +67,10 @@ static struct listening_socket parse_listener(const struct nlmsghdr *message)
         .inode = diag->idiag_inode,
         .backlog = diag->idiag_wqueue,
         .queue = diag->idiag_rqueue,
+        .family = diag->idiag_family,
+        .port = ntohs(diag->id.idiag_sport),
     };
-    format_address(socket.address, diag->idiag_family, diag->id.idiag_src,
-                   ntohs(diag->id.idiag_sport));
+    memcpy(socket.host, diag->id.idiag_src, sizeof socket.host);
     int left = message->nlmsg_len - NLMSG_LENGTH(sizeof *diag);
     for (struct rtattr *at = (struct rtattr *)(diag + 1); RTA_OK(at, left); at = RTA_NEXT(at, left))
         if (at->rta_type == INET_DIAG_SKMEMINFO)
@@ -63,8 +78,8 @@ static struct listening_socket parse_listener(const struct nlmsghdr *message)
     return socket;
 }
 
-static void visit_family(int diag_fd, int family,
-                         void (*visit)(const struct listening_socket *, void *), void *context)
+bool network_visit_listeners(const struct network *network, int family,
+                             void (*visit)(const struct listening_socket *, void *), void *context)
 {
     struct {
         struct nlmsghdr header;
@@ -78,25 +93,21 @@ static void visit_family(int diag_fd, int family,
                  .idiag_ext = 1 << (INET_DIAG_SKMEMINFO - 1),
                  .idiag_states = 1 << TCP_LISTEN},
     };
-    if (send(diag_fd, &request, sizeof request, 0) < 0)
-        return;
+    if (send(network->diag_fd, &request, sizeof request, 0) < 0)
+        return false;
     static long buffer[4096];
-    for (int left; (left = recv(diag_fd, buffer, sizeof buffer, 0)) > 0;) {
+    for (int left; (left = recv(network->diag_fd, buffer, sizeof buffer, 0)) > 0;) {
         struct nlmsghdr *message = (struct nlmsghdr *)buffer;
         for (; NLMSG_OK(message, left); message = NLMSG_NEXT(message, left)) {
+            /* A dump ends with NLMSG_DONE or NLMSG_ERROR, and both begin with an error code. */
             if (message->nlmsg_type != SOCK_DIAG_BY_FAMILY)
-                return;
+                return *(const int *)NLMSG_DATA(message) == 0;
             struct listening_socket socket = parse_listener(message);
-            visit(&socket, context);
+            if (socket.inode) /* not one that is being closed */
+                visit(&socket, context);
         }
     }
-}
-
-void network_visit_listeners(const struct network *network,
-                             void (*visit)(const struct listening_socket *, void *), void *context)
-{
-    visit_family(network->diag_fd, AF_INET, visit, context);
-    visit_family(network->diag_fd, AF_INET6, visit, context);
+    return false;
 }
 
 /* The file starts with a line of TcpExt's names, and a line of their values. */

@@ -6,7 +6,7 @@
 enum {
     STALL_NS = 100000000, /* the shortest iteration that is kept as a stall */
     MAX_FRAMES = 32,
-    MAX_LISTENERS = 64,
+    MAX_LISTENERS = 256, /* that are accepted on within one interval */
     FILE_NAME_BYTES = 64,
 };
 

@@ -4,9 +4,15 @@
 #include <errno.h>
 #include <string.h>
 
+#include "allocation.h"
 #include "clock.h"
-#include "fail.h"
 #include "totals.h"
+
+struct reported_error {
+    struct reported_error *next;
+    unsigned code;
+    __u64 count;
+};
 
 /* These are large, but a page costs memory only once a thread or a call has used it. */
 static struct snapshot snapshot;
@@ -16,8 +22,11 @@ static struct {
     struct histogram histograms[MAX_HISTOGRAMS];
     __u64 lost[LOSS_COUNT];
     __u64 skipped_runs;
-    int errors_fd; /* a hash map like the kernel's, which spares us writing one */
+    struct reported_error *errors[MAX_CELLS];
 } reported;
+
+/* A call's index is handed out before its number is stored. Both come before its first cell. */
+static bool is_named[MAX_CALLS];
 
 static unsigned count_in_use(__u64 used, unsigned first, unsigned limit)
 {
@@ -62,6 +71,7 @@ static void read_cells(const struct tracer *tracer)
         snapshot.cells[index].call = 0;
         if (!call || !is_known(cell->thread))
             continue;
+        is_named[call] = true;
         struct thread_delta *thread = &snapshot.threads[cell->thread];
         snapshot.cells[index] = (struct cell_delta){
             .next = thread->cells,
@@ -70,7 +80,7 @@ static void read_cells(const struct tracer *tracer)
             .timed = cell->timed,
             .wall_ns = cell->wall_ns,
             .cpu_ns = cell->cpu_ns,
-            .max_ns = __atomic_exchange_n(&cell->max_ns, 0, __ATOMIC_RELAXED),
+            .max_ns = take_max(&cell->max_ns),
             .bytes = cell->bytes,
             .eagain = cell->eagain,
         };
@@ -102,6 +112,7 @@ static void add_unfinished_work(const struct tracer *tracer)
         }
         if (sample.thread == OTHER_THREADS)
             continue;
+        thread->is_alive = true;
         memcpy(thread->name, sample.name, NAME_BYTES - 1);
         thread->inside_call = cell ? cell->call : 0;
         thread->inside_ns = sample.call_wall_ns;
@@ -144,43 +155,57 @@ static bool is_retired(const struct tracer *tracer, unsigned cell)
     return snapshot.threads[tracer->cells[cell].thread].state == SLOT_RETIRED;
 }
 
+static __u64 *reported_errors(struct error_key key)
+{
+    struct reported_error **at = &reported.errors[key.cell];
+    while (*at && (*at)->code != key.code)
+        at = &(*at)->next;
+    if (!*at) {
+        *at = or_fail(calloc(1, sizeof **at));
+        (*at)->code = key.code;
+    }
+    return &(*at)->count;
+}
+
+static void forget_errors(unsigned cell)
+{
+    while (reported.errors[cell]) {
+        struct reported_error *error = reported.errors[cell];
+        reported.errors[cell] = error->next;
+        free(error);
+    }
+}
+
+/* A batch goes by hash bucket, so it meets no key twice, whatever is added or deleted meanwhile. */
 static void read_errors(const struct tracer *tracer)
 {
-    static struct error_key keys[MAX_ERROR_KINDS];
+    static struct error_key keys[MAX_ERROR_KINDS], retired_keys[MAX_ERROR_KINDS];
     static __u64 totals[MAX_ERROR_KINDS];
     int errors_fd = tracer_map_fd(tracer, "errors");
-    if (!reported.errors_fd)
-        reported.errors_fd = bpf_map_create(BPF_MAP_TYPE_HASH, "reported_errors", sizeof *keys,
-                                            sizeof *totals, MAX_ERROR_KINDS, NULL);
-    __u32 position, count = MAX_ERROR_KINDS;
-    if (reported.errors_fd < 0 ||
-        (bpf_map_lookup_batch(errors_fd, NULL, &position, keys, totals, &count, NULL) &&
-         errno != ENOENT))
+    __u32 position, count = MAX_ERROR_KINDS, retired_count = 0;
+    if (bpf_map_lookup_batch(errors_fd, NULL, &position, keys, totals, &count, NULL) &&
+        errno != ENOENT)
         fail("cannot read the error counts: %m. The intervals written so far will open.");
 
     for (unsigned i = 0; i < count; i++) {
         if (!is_read(keys[i].cell))
             continue;
-        __u64 before = 0;
-        bpf_map_lookup_elem(reported.errors_fd, &keys[i], &before);
-        if (totals[i] > before) {
+        uint64_t new_errors = advance(reported_errors(keys[i]), totals[i]);
+        if (new_errors) {
             struct cell_delta *cell = &snapshot.cells[keys[i].cell];
-            snapshot.errors[i] =
-                (struct error_delta){cell->errors, keys[i].code, totals[i] - before};
+            snapshot.errors[i] = (struct error_delta){cell->errors, keys[i].code, new_errors};
             cell->errors = &snapshot.errors[i];
         }
-        if (is_retired(tracer, keys[i].cell)) {
-            bpf_map_delete_elem(errors_fd, &keys[i]);
-            bpf_map_delete_elem(reported.errors_fd, &keys[i]);
-        } else if (totals[i] > before) {
-            bpf_map_update_elem(reported.errors_fd, &keys[i], &totals[i], BPF_ANY);
-        }
+        if (is_retired(tracer, keys[i].cell))
+            retired_keys[retired_count++] = keys[i];
     }
+    if (retired_count && bpf_map_delete_batch(errors_fd, retired_keys, &retired_count, NULL))
+        fail("cannot clear the error counts: %m. The intervals written so far will open.");
 }
 
 static void read_histogram(const struct tracer *tracer, unsigned index, unsigned call)
 {
-    if (!call || call >= snapshot.call_count)
+    if (call >= snapshot.call_count || !is_named[call])
         return;
     /* A call's 32-bit twin has the same name, and so shares its histogram. */
     unsigned first = 1;
@@ -223,6 +248,7 @@ static void recycle_retired_threads(const struct tracer *tracer)
         for (struct cell_delta *cell = snapshot.threads[index].cells; cell; cell = cell->next) {
             __u32 cell_index = cell - snapshot.cells;
             tracer->cells[cell_index] = reported.cells[cell_index] = (struct cell){0};
+            forget_errors(cell_index);
             bpf_map_update_elem(free_cells_fd, NULL, &cell_index, BPF_ANY);
         }
         if (snapshot.threads[index].loop)

@@ -20,6 +20,7 @@ struct cell_delta {
 
 struct thread_delta {
     enum slot_state state;
+    bool is_alive; /* false for OTHER_THREADS */
     unsigned pid, tid;
     uint64_t born_ns;
     char name[NAME_BYTES];

@@ -1,6 +1,7 @@
 #include "stalls.h"
 
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,6 +16,7 @@ enum {
 
 static struct kept_stall {
     struct stall stall;
+    bool is_resolved;
     char object[256];
     struct frames frames;
 } kept[MAX_KEPT];
@@ -33,9 +35,11 @@ static void name_object(char *name, size_t size, int pid, const struct object *o
     }
     /* The whole path, if the descriptor is still the same file. Otherwise its last part. */
     char link[64];
-    struct stat status;
+    struct statx status;
     snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, object->fd);
-    bool same = stat(link, &status) == 0 && status.st_ino == object->inode;
+    /* From the cache only: the target may be stalled on a file server that would hang us too. */
+    bool same = statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_INO, &status) == 0 &&
+                status.stx_ino == object->inode;
     ssize_t length = same ? readlink(link, name, size - 1) : -1;
     if (length > 0)
         name[length] = '\0';
@@ -66,11 +70,18 @@ static int keep(void *unused, void *data, size_t size)
     if (!place)
         return 0;
     place->stall = *stall;
+    place->is_resolved = false;
+    return 0;
+}
+
+static void resolve(struct kept_stall *place)
+{
+    const struct stall *stall = &place->stall;
     place->object[0] = '\0';
     if (stall->call && stall->object.inode)
         name_object(place->object, sizeof place->object, stall->pid, &stall->object);
     frames_resolve(&place->frames, stall->pid, &stall->stack);
-    return 0;
+    place->is_resolved = true;
 }
 
 void stalls_collect(const struct tracer *tracer)
@@ -78,7 +89,11 @@ void stalls_collect(const struct tracer *tracer)
     static struct ring_buffer *ring;
     if (!ring && !(ring = ring_buffer__new(tracer_map_fd(tracer, "stalls"), keep, NULL, NULL)))
         fail("cannot read stalls from the kernel: %m.");
+    /* This returns only once the ring is empty, so the slow work waits for those that remain. */
     ring_buffer__consume(ring);
+    for (struct kept_stall *each = kept; each < kept + kept_count; each++)
+        if (!each->is_resolved)
+            resolve(each);
 }
 
 static void print_stall(const struct snapshot *snapshot, const struct kept_stall *kept_stall)

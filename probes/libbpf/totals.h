@@ -13,3 +13,9 @@ static inline uint64_t advance(__u64 *reported_total, uint64_t total)
     *reported_total = total;
     return growth;
 }
+
+/* Leaves 0 in its place. Looking first spares an idle thread's counters a locked write. */
+static inline uint64_t take_max(volatile __u64 *max)
+{
+    return *max ? __atomic_exchange_n(max, 0, __ATOMIC_RELAXED) : 0;
+}

@@ -10,6 +10,7 @@
 
 #include "fail.h"
 #include "following.h"
+#include "iterator.h"
 #include "names.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
@@ -101,21 +102,10 @@ struct bpf_link *tracer_attach_program(const struct tracer *tracer, const char *
     return link;
 }
 
-static FILE *iterate(struct bpf_link *iterator)
-{
-    int fd = bpf_iter_create(bpf_link__fd(iterator));
-    FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
-    if (!stream)
-        fail_to("list threads");
-    return stream;
-}
-
 static void run_on_each_thread(const struct tracer *tracer, const char *program)
 {
     struct bpf_link *iterator = tracer_attach_program(tracer, program);
-    FILE *stream = iterate(iterator);
-    fgetc(stream);
-    fclose(stream);
+    iterator_run(iterator);
     bpf_link__destroy(iterator);
 }
 
@@ -174,7 +164,7 @@ void tracer_detach(struct tracer *tracer)
 
 FILE *tracer_sample_threads(const struct tracer *tracer)
 {
-    return iterate(tracer->sampler);
+    return iterator_open(tracer->sampler);
 }
 
 uint64_t tracer_skipped_runs(const struct tracer *tracer)
