@@ -131,6 +131,7 @@ def test_a_kernel_thread_is_refused(profile):
 def test_an_unusable_output_is_refused_before_the_command_runs(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path / "elsewhere")
     os.lchown(tmp_path / "link", 12345, 12345)
+    tmp_path.chmod(0o1777)
     for output, cause in ("no/file", "No such file"), (".", "folder"), ("link", "symbolic link"):
         assert_refused(run("record", "-o", output, "--", "touch", "ran", cwd=tmp_path), 1, cause)
     assert [path.name for path in tmp_path.iterdir()] == ["link"]
