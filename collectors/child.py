@@ -3,13 +3,22 @@
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import BinaryIO
 
-from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.errors import LoopprofError, PrivilegeError
 
 _EXIT_TIMEOUT_S = 10
+
+
+def _message_file() -> BinaryIO:
+    """Not a pipe, on which a talkative probe would block. In memory, as the disk may be full."""
+    if sys.platform == "linux":
+        return os.fdopen(os.memfd_create("messages"), "w+b")
+    return tempfile.TemporaryFile()
 
 
 class ProbeProcess:
@@ -18,11 +27,16 @@ class ProbeProcess:
     def __init__(self, name: str, command: list[str]) -> None:
         self._name = name
         self._through_sudo = command[0] == "sudo"
-        # A file, so that a talkative probe never blocks on a pipe that nobody is reading.
-        self._messages = tempfile.TemporaryFile()  # noqa: SIM115
+        self._messages = _message_file()
         try:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._messages
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._messages,
+                # What the terminal sends to our group must not suspend a tracer, or kill its
+                # supervisor. But sudo can ask for a password only from the foreground.
+                process_group=None if self._through_sudo else 0,
             )
         except OSError as error:
             raise LoopprofError(
@@ -64,7 +78,7 @@ class ProbeProcess:
         if last_line.startswith(f"{self._name}: "):
             return last_line.removeprefix(f"{self._name}: ")
         if self._through_sudo and "sudo" in last_line:
-            return (
+            raise PrivilegeError(
                 f"tracing needs privilege, and sudo refused ({last_line}). Run loopprof as root, "
                 "or as a user who may use sudo."
             )

@@ -1,11 +1,15 @@
 """Runs a recording in a terminal: progress on standard error, and a clean end on a signal."""
 
+import os
 import signal
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from loopprof.collectors.output import STANDARD_OUTPUT, OutputFile
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.records import Header, Record
+from loopprof.collectors.records import Header, Interval, Record
 from loopprof.reports.words import duration, plural, printable
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -13,7 +17,18 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    _show(printable(message) + "\n")
+
+
+def _show(text: str) -> None:
+    """A terminal that has hung up, or a full log, must not cost the recording."""
+    try:
+        print(text, end="", file=sys.stderr, flush=True)
+    except OSError:
+        # The text stays in the buffer, and would fail again, and change the status, at exit.
+        null_fd = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(null_fd, sys.stderr.fileno())
+        os.close(null_fd)
 
 
 class _Progress:
@@ -21,6 +36,7 @@ class _Progress:
         self._recorder = recorder
         self._duration_s = duration_s
         self._live = False
+        self._calls = self._cpu_ns = 0
 
     def on_record(self, record: Record) -> None:
         if isinstance(record, Header):
@@ -31,33 +47,27 @@ class _Progress:
             say(f"attached to {names} with {record.tracer}, recording {until}")
             # A command shares our terminal, and a redrawn line would garble its output.
             self._live = sys.stderr.isatty() and not record.target.launched
-        elif self._live:
-            self._draw(self._status())
+        elif self._live and isinstance(record, Interval):
+            for thread in record.threads:
+                self._calls += sum(call.calls for call in thread.calls.values())
+                self._cpu_ns += thread.cpu_ns
+            _show(_CLEAR_LINE + self._status())
 
     def _status(self) -> str:
         source = self._recorder.profile.sources[0]
-        threads = source.threads.values()
-        calls = sum(call.calls for thread in threads for call in thread.calls.values())
-        cpu_ns = sum(thread.cpu_ns for thread in threads)
         limit = f" of {self._duration_s:g}" if self._duration_s else ""
         return (
-            f"{source.duration_ns / 1e9:.0f}{limit} s: {plural(calls, 'call')}, "
-            f"{duration(cpu_ns)} of CPU"
+            f"{source.duration_ns / 1e9:.0f}{limit} s: {plural(self._calls, 'call')}, "
+            f"{duration(self._cpu_ns)} of CPU"
         )
 
     def clear(self) -> None:
         if self._live:
-            self._draw("")
-
-    def _draw(self, text: str) -> None:
-        try:
-            print(_CLEAR_LINE + text, end="", file=sys.stderr, flush=True)
-        except OSError:
-            self._live = False  # the terminal has hung up, and the file still needs its footer
+            _show(_CLEAR_LINE)
 
 
-def run_with_progress(recorder: Recorder, path: Path, duration_s: float | None) -> None:
-    progress = _Progress(recorder, duration_s)
+@contextmanager
+def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
     # An ignored signal stays ignored, as nohup intends. A shell ignores SIGINT for any
     # background job, though, and `kill -INT` should still end one.
     handled = [
@@ -65,13 +75,21 @@ def run_with_progress(recorder: Recorder, path: Path, duration_s: float | None) 
         for number in _STOP_SIGNALS
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
     ]
-    previous = {number: signal.signal(number, lambda *_: recorder.stop()) for number in handled}
+    previous = {number: signal.signal(number, lambda *_: stop()) for number in handled}
     try:
-        recorder.run(path, progress.on_record)
+        yield
     finally:
-        progress.clear()
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def run_with_progress(recorder: Recorder, path: Path, duration_s: float | None) -> None:
+    progress = _Progress(recorder, duration_s)
+    with stopping_on_signals(recorder.stop):
+        try:
+            recorder.run(path, progress.on_record)
+        finally:
+            progress.clear()
 
 
 def print_report(recorder: Recorder) -> None:
@@ -79,4 +97,5 @@ def print_report(recorder: Recorder) -> None:
     from loopprof.api import render
     from loopprof.reports.build import build_report
 
-    sys.stdout.write(render(build_report(recorder.profile)))
+    with OutputFile(STANDARD_OUTPUT) as output:
+        output.write(render(build_report(recorder.profile)).encode())
