@@ -1,0 +1,61 @@
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from loopprof.collectors.bundled import bundled_file
+from support.attachment import Attachment
+from support.cli import LOOPPROF
+from support.targets import SOURCES
+
+
+def _ask(target, line=""):
+    target.process.stdin.write(line.encode() + b"\n")
+    target.process.stdin.flush()
+    answer = target.process.stdout.readline()
+    assert answer, "the target has died"
+    return answer.decode().strip()
+
+
+@pytest.fixture
+def ask():
+    """Sends a line to a target, and returns the line that it prints once it has done the work."""
+    return _ask
+
+
+@pytest.fixture
+def witness(root, start_target):
+    """A target that must never notice what befalls its tracer."""
+    target = start_target("witness")
+    yield target
+    assert _ask(target) == "0", "the target met EINTR or a signal"
+
+
+@pytest.fixture
+def start_puppet(root, start_command):
+    def start(*prefix):
+        return start_command(*prefix, "unshare", "--net", sys.executable, SOURCES / "puppet.py")
+
+    return start
+
+
+@pytest.fixture
+def attach(root):
+    """Starts `record` or the probe alone, as a job of its own, and returns once it has attached."""
+    programs = {"record": [LOOPPROF, "record"], "probe": [bundled_file("bin/loopprof-probe")]}
+    with ExitStack() as stack:
+
+        def start(program, *arguments, stdout=subprocess.DEVNULL, **options):
+            command = [*programs[program], *map(str, arguments)]
+            process = stack.enter_context(
+                subprocess.Popen(
+                    command, stdout=stdout, stderr=subprocess.PIPE, process_group=0, **options
+                )
+            )
+            stack.callback(process.kill)
+            said = process.stderr.readline()
+            assert said.startswith(b"attached"), said
+            return process, Attachment(process.pid)
+
+        yield start
