@@ -9,9 +9,13 @@ from support.tracers import select_tracer
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keeps each file on one worker, so that its fixtures are made once."""
+    """Keeps each file on one worker, so that its fixtures are made once.
+
+    The tests of each tracer are slow and share nothing, so they go singly, and last, to whichever
+    worker is free.
+    """
     for item in items:
-        if item.get_closest_marker("untimed") and not item.get_closest_marker("xdist_group"):
+        if item.get_closest_marker("untimed") and "tracer" not in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group(item.path.name))
 
 

@@ -1,10 +1,15 @@
 """The contract that every tracer keeps, against targets whose answers are known."""
 
 import json
+import os
+import signal
+import time
 
 import pytest
 
-from support.cli import calls_in, finish, recording, report_of
+from support.cli import calls_in, finish, recording, report_of, wait_for
+from support.processes import charged_ns, wait_until_idle
+from support.targets import pids_of
 from support.tracers import with_newest_bpftrace
 
 pytestmark = pytest.mark.untimed
@@ -16,14 +21,7 @@ THREADS = MAIN + OLD_THREAD + NEW_THREAD
 CHILDREN = OLD_CHILD + NEW_CHILD + AFTER_EXEC + ORPHAN
 
 
-@with_newest_bpftrace
-def test_threads_forks_execs_and_orphans_are_counted_exactly(tracer, start_target, profile):
-    start_target("family").record_to_exit(profile, "--tracer", tracer, "-i", 0.01)
-    report = report_of(profile)
-    assert calls_in(report)["epoll_pwait"]["calls"] == THREADS + CHILDREN
-    assert report["lost"] == {}
-    assert report["complete"]
-
+def check_every_call_is_in_a_histogram(profile):
     records = [json.loads(line) for line in profile.read_text().splitlines()]
     histograms = [record.get("histograms", {}).get("epoll_pwait") for record in records]
     histograms = list(filter(None, histograms))
@@ -31,28 +29,7 @@ def test_threads_forks_execs_and_orphans_are_counted_exactly(tracer, start_targe
     assert sum(count for pairs in histograms for _, count in pairs) == THREADS + CHILDREN
 
 
-def test_no_children_keeps_only_the_threads(tracer, start_target, profile):
-    start_target("family").record_to_exit(profile, "--tracer", tracer, "--no-children")
-    assert calls_in(report_of(profile))["epoll_pwait"]["calls"] == THREADS
-
-
-@with_newest_bpftrace
-def test_six_thousand_threads_are_counted_exactly(tracer, start_target, profile):
-    start_target("crowd", "threads", 6007).record_to_exit(profile, "--tracer", tracer)
-    report = report_of(profile)
-    assert calls_in(report)["epoll_pwait"]["calls"] == 6007 * 7
-    assert sum(calls_in(report)["close"]["errors"].values()) == 6007 * 3
-    assert report["lost"] == {}
-
-
-def test_errors_and_bytes_of_two_pids_and_no_bystander(tracer, start_target, profile):
-    first, second, bystander = (start_target("traffic") for _ in range(3))
-    with recording(profile, "--tracer", tracer, "-p", f"{first.pid},{second.pid}") as recorder:
-        for target in bystander, first, second:
-            target.release()
-            target.process.wait()
-        finish(recorder)
-    calls = calls_in(report_of(profile))
+def check_errors_and_bytes_of_two_targets(calls):
     assert calls["recvfrom"]["calls"] == 2 * (101 + 53 + 11)
     assert calls["recvfrom"]["errors"] == {"EAGAIN": 2 * 53, "EBADF": 2 * 11}
     assert calls["sendto"]["calls"] == 2 * 101
@@ -60,15 +37,51 @@ def test_errors_and_bytes_of_two_pids_and_no_bystander(tracer, start_target, pro
     assert (calls["recvfrom"]["role"], calls["sendto"]["role"]) == ("receive", "send")
 
 
+@with_newest_bpftrace
+def test_threads_forks_execs_and_orphans_but_no_bystander(tracer, start_target, profile):
+    bystander = start_target("traffic")
+    targets = [start_target(name) for name in ("family", "traffic", "traffic")]
+    with recording(profile, "--tracer", tracer, "-p", pids_of(targets), "-i", 0.01) as recorder:
+        for target in bystander, *targets:
+            target.run_to_exit()
+        finish(recorder)
+    report = report_of(profile)
+    assert calls_in(report)["epoll_pwait"]["calls"] == THREADS + CHILDREN
+    assert report["lost"] == {}
+    assert report["complete"]
+    check_every_call_is_in_a_histogram(profile)
+    check_errors_and_bytes_of_two_targets(calls_in(report))
+
+
+@with_newest_bpftrace
+def test_no_children_keeps_only_the_threads_even_six_thousand(tracer, start_target, profile):
+    family, crowd = start_target("family"), start_target("crowd", "threads", 6007)
+    pids = pids_of([family, crowd])
+    with recording(profile, "--tracer", tracer, "-p", pids, "--no-children") as recorder:
+        family.run_to_exit()
+        crowd.run_to_exit()
+        finish(recorder)
+    report = report_of(profile)
+    assert calls_in(report)["epoll_pwait"]["calls"] == THREADS + 6007 * 7
+    assert sum(calls_in(report)["close"]["errors"].values()) == 6007 * 3
+    assert report["lost"] == {}
+
+
 def test_servers_stuck_before_attach_are_shown(tracer, start_target, start_command, profile):
     target = start_target("traffic")
     spinner = start_command("sh", "-c", "echo ready; while :; do :; done")
-    pids = f"{target.pid},{spinner.pid}"
-    with recording(profile, "--tracer", tracer, "-p", pids, "-d", 1, "-i", 0.25) as recorder:
-        text = finish(recorder)
+    wait_until_idle(target.pid)
+    pids = pids_of([target, spinner])
+    with recording(profile, "--tracer", tracer, "-p", pids, "-i", 0.25) as recorder:
+        before_ns = charged_ns(spinner.pid)
+        time.sleep(1)
+        wait_for(lambda: charged_ns(spinner.pid) - before_ns > 0.5e9)
+        spun_ns = charged_ns(spinner.pid) - before_ns
+        text = finish(recorder, stop=True)
+    os.kill(spinner.pid, signal.SIGKILL)
     report = report_of(profile, "--by", "process")
     (spinning,) = (group for group in report["groups"] if group["pid"] == spinner.pid)
-    assert 0.1 < spinning["cpu"]["user_ns"] / report["duration_ns"] < 1.05
+    assert 0.5 * spun_ns < spinning["cpu"]["user_ns"] < 1.05 * report["duration_ns"]
     assert (spinning["name"], spinning["syscalls"]) == ("sh", [])
 
     (stuck,) = report["unfinished_calls"]

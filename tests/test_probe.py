@@ -6,13 +6,13 @@ import signal
 import statistics
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from test_counts import AFTER_EXEC, NEW_CHILD, OLD_CHILD, ORPHAN, THREADS
 
 from loopprof.collectors.bundled import bundled_file
 from support.cli import calls_in, finish, recording, report_of, run, unavailable
+from support.processes import charged_ns
 
 pytestmark = pytest.mark.usefixtures("root")
 
@@ -23,6 +23,7 @@ def counts_by(grouping, profile):
     return [(group, row["calls"]) for group, row in rows if row]
 
 
+@pytest.mark.untimed
 def test_calls_are_split_by_process_and_by_thread(start_target, profile):
     start_target("family").record_to_exit(profile, "-i", 0.02)
     children = [OLD_CHILD, NEW_CHILD + AFTER_EXEC, ORPHAN]
@@ -31,6 +32,7 @@ def test_calls_are_split_by_process_and_by_thread(start_target, profile):
     assert by_thread == sorted([50021, 100003, 70001, *children])
 
 
+@pytest.mark.untimed
 def test_threads_past_the_limit_are_folded(start_target, profile):
     start_target("crowd", "threads", 3001).record_to_exit(profile)
     *own, (other, folded) = sorted(counts_by("thread", profile), key=lambda pair: pair[1])
@@ -39,6 +41,7 @@ def test_threads_past_the_limit_are_folded(start_target, profile):
     assert folded == 7 * (3001 - len(own))
 
 
+@pytest.mark.untimed
 def test_the_slots_of_dead_processes_are_used_again(start_target, profile):
     start_target("crowd", "processes", 3001).record_to_exit(profile, "-i", 0.1)
     assert [count for _, count in counts_by("process", profile)] == [7] * 3001
@@ -72,16 +75,13 @@ def test_user_space_matches_the_gaps_between_calls(start_target, compiled, profi
 
 
 def test_the_total_is_what_the_kernel_charged(start_target, profile):
-    def charged_ns():
-        return int(Path(f"/proc/{target.pid}/schedstat").read_text().split()[0])
-
     target = start_target("duty_cycle")
     with recording(profile, "-p", target.pid) as recorder:
-        before_ns = charged_ns()
+        before_ns = charged_ns(target.pid)
         target.release()
         finish(recorder)
     cpu = report_of(profile)["cpu"]
-    assert cpu["total_ns"] == pytest.approx(charged_ns() - before_ns, abs=100_000)
+    assert cpu["total_ns"] == pytest.approx(charged_ns(target.pid) - before_ns, abs=100_000)
     assert cpu["user_ns"] + cpu["syscall_ns"] - cpu["unexplained_ns"] == cpu["total_ns"]
 
 
@@ -108,6 +108,7 @@ def test_a_resumed_call_keeps_its_time(start_target, profile):
     assert (calls["restart_syscall"]["calls"], calls["restart_syscall"]["wall_ns"]) == (1, 0)
 
 
+@pytest.mark.untimed
 def test_a_call_refused_by_seccomp_counts_but_has_no_duration(start_target, profile):
     start_target("oddities", "seccomp").record_to_exit(profile)
     refused = calls_in(report_of(profile))["getppid"]
@@ -115,6 +116,7 @@ def test_a_call_refused_by_seccomp_counts_but_has_no_duration(start_target, prof
     assert (refused["wall_ns"], refused["wall_max_ns"]) == (0, None)
 
 
+@pytest.mark.untimed
 def test_new_and_unknown_calls(start_target, profile):
     start_target("oddities", "new").record_to_exit(profile)
     calls = calls_in(report_of(profile))
@@ -122,6 +124,7 @@ def test_new_and_unknown_calls(start_target, profile):
     assert calls["syscall_1000"]["errors"] == calls["syscall_70001"]["errors"] == {"ENOSYS": 17}
 
 
+@pytest.mark.untimed
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="uses int 0x80")
 def test_a_32_bit_call_has_its_own_name(start_target, profile):
     start_target("oddities", "compat").record_to_exit(profile)
@@ -130,6 +133,7 @@ def test_a_32_bit_call_has_its_own_name(start_target, profile):
     assert "writev" not in calls
 
 
+@pytest.mark.untimed
 def test_the_probe_runs_alone_in_a_root_with_nothing_else(start_target, profile, tmp_path):
     (tmp_path / "root/sys").mkdir(parents=True)
     subprocess.run(["cp", bundled_file("bin/loopprof-probe"), tmp_path / "root"], check=True)
@@ -150,6 +154,7 @@ def test_the_probe_runs_alone_in_a_root_with_nothing_else(start_target, profile,
     assert calls_in(report_of(profile))["sendto"]["calls"] == 101
 
 
+@pytest.mark.untimed
 def test_a_thread_name_that_is_not_text_is_spelled_out(profile):
     script = r"printf 'é\033[2J\"\377' > /proc/self/comm"
     result = run("record", "-o", profile, "--", "sh", "-c", script)

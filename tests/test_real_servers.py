@@ -2,14 +2,15 @@
 
 import signal
 import subprocess
-import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from support.cli import calls_in, finish, recording, report_of
+from support.processes import children_of, wait_until_idle
 from support.servers import real_server
+
+pytestmark = pytest.mark.untimed
 
 # An idle server makes none of these, so the two tracers need not start or stop at one instant.
 SERVING_CALLS = {
@@ -28,11 +29,12 @@ def strace_counts(summary):
 @pytest.mark.parametrize("name", SERVING_CALLS)
 def test_counts_equal_straces(root, name, tmp_path, profile):
     with real_server(name, tmp_path) as server:
-        time.sleep(0.5)
-        children = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
-        pids = [str(server.pid), *children]
+        wait_until_idle(server.pid)
+        pids = [server.pid, *children_of(server.pid)]
+        wait_until_idle(*pids)
         summary = tmp_path / "strace.txt"
-        command = ["strace", "-f", "-c", "-U", "name,calls", "-o", summary, "-p", ",".join(pids)]
+        command = ["strace", "-f", "-c", "-U", "name,calls", "-o", summary]
+        command += [f"--attach={pid}" for pid in pids]
         with subprocess.Popen(command, stderr=subprocess.PIPE) as strace:
             try:
                 for _ in pids:
@@ -40,7 +42,7 @@ def test_counts_equal_straces(root, name, tmp_path, profile):
                 with recording(profile, "-p", server.pid, "-i", 0.05) as recorder:
                     for _ in range(101):
                         server.ask(times=3)
-                    time.sleep(0.5)
+                    wait_until_idle(*pids)
                     finish(recorder, stop=True)
             finally:
                 strace.send_signal(signal.SIGINT)

@@ -20,20 +20,10 @@ from support.cli import (
     unavailable,
     wait_for,
 )
+from support.processes import children_of, has_ended
 
-pytestmark = pytest.mark.usefixtures("root")
+pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
 WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
-
-
-def children_of(pid):
-    return [int(n) for n in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-def has_ended(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
-    except OSError:
-        return True
 
 
 def wait_for_intervals(profile, count):

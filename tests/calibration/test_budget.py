@@ -40,6 +40,7 @@ def simulate(path, work_per_call_ns, seconds, seed=1):
     return true_calls, paid_ns / now_ns
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize(
     "work_per_call_ns",
     [
@@ -58,6 +59,7 @@ def test_the_cost_is_held_and_the_counts_are_recovered(profile, work_per_call_ns
     assert report.cpu.tracer_ns / report.cpu.total_ns == pytest.approx(paid, rel=0.01)
 
 
+@pytest.mark.untimed
 def test_the_intervals_cover_the_truth_and_are_not_idly_wide(profile):
     covered = 0
     for seed in range(200):
@@ -68,6 +70,7 @@ def test_the_intervals_cover_the_truth_and_are_not_idly_wide(profile):
     assert covered >= 184
 
 
+@pytest.mark.untimed
 def test_work_that_no_window_saw_widens_the_interval(profile):
     quiet = {"covered_ns": 20_000_000, "unobserved": {"cpu_ns": 900_000_000}}
     row = thread(cpu_ns=100_000, calls={"read": [1, 1, 1000, 1000, 1000, 0]})
@@ -76,6 +79,7 @@ def test_work_that_no_window_saw_widens_the_interval(profile):
     assert read.calls_margin > 0.9 * read.calls
 
 
+@pytest.mark.untimed
 def test_waits_get_a_wider_interval_since_a_slowed_server_batches_more(profile):
     saturated = {"covered_ns": 20_000_000, "unobserved": {"cpu_ns": 980_000_000}}
     calls = {name: [2000, 2000, 10**6, 10**6, 900, 0] for name in ("read", "epoll_wait")}
@@ -140,6 +144,7 @@ def test_a_sleep_shows_in_every_window(root, profile):
         assert wall_ns == pytest.approx(window["covered_ns"], rel=0.5)
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

@@ -63,6 +63,7 @@ def calibrate_finding(monkeypatch, found, *flags):
     return CliRunner().invoke(application([]), ["calibrate", *flags])
 
 
+@pytest.mark.untimed
 def test_a_noisy_result_is_shown_as_such_and_replaces_nothing(root, monkeypatch):
     good = calibrate_finding(monkeypatch, calibration(), "--format", "markdown")
     assert (good.exit_code, good.stdout.startswith("## libbpf on web1")) == (0, True)
@@ -77,6 +78,7 @@ def test_a_noisy_result_is_shown_as_such_and_replaces_nothing(root, monkeypatch)
     assert stored_path("libbpf").read_bytes() == stored
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize(
     ("flags", "status", "words"),
     [
@@ -90,6 +92,7 @@ def test_mistakes_are_refused_before_any_load(tmp_path, flags, status, words):
     assert_refused(run("calibrate", *flags, cwd=tmp_path), status, words)
 
 
+@pytest.mark.untimed
 def test_a_store_that_cannot_be_written_is_found_before_any_load(tmp_path):
     (tmp_path / "loopprof").touch()
     assert_refused(run("calibrate"), 1, "XDG_STATE_HOME")

@@ -12,6 +12,8 @@ from support.calibrations import as_file, calibration, regime
 from support.cli import assert_refused, calls_in, report_of, run
 from support.profiles import FOOTER, header, interval, thread, write_profile
 
+pytestmark = pytest.mark.untimed
+
 
 def busy_thread(reads=10_000, **changes):
     calls = {

@@ -1,7 +1,8 @@
 import csv
 import signal
 import subprocess
-from pathlib import Path
+
+import pytest
 
 from loopprof.lab.experiment.plan import plan_of
 from loopprof.lab.experiment.recipe import read_recipe
@@ -9,6 +10,9 @@ from loopprof.lab.experiment.schedule import missing_jobs
 from loopprof.lab.experiment.store import Store
 from loopprof.lab.server import server_executable
 from support.cli import LOOPPROF, assert_refused, run, wait_for
+from support.processes import has_ended
+
+pytestmark = pytest.mark.untimed
 
 BRIEF = "duration_s = 0.1\nwarmup_s = 0\n"
 
@@ -94,13 +98,7 @@ def test_a_users_server_and_its_children_end_even_if_we_are_killed(tmp_path):
         finally:
             process.kill()
 
-    def has_ended():
-        try:
-            return Path(f"/proc/{int(pid)}/stat").read_text().rpartition(") ")[2][0] == "Z"
-        except OSError:
-            return True
-
-    assert wait_for(has_ended)
+    assert wait_for(lambda: has_ended(int(pid)))
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from loopprof.lab.load import LoadOptions, run_load
 from loopprof.lab.server import ServerOptions, running_server
 from support.cli import LOOPPROF, finish, recording, report_of
+from support.processes import children_of, wait_until_idle
 from support.servers import real_server
 
 
@@ -37,6 +38,7 @@ def test_utilization_matches_nodes_own(watching, tmp_path):
     assert report["loops"][0]["utilization"] == pytest.approx(own_utilization, abs=0.02)
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize(
     ("mechanism", "seen_as"),
     [
@@ -54,13 +56,13 @@ def test_events_and_accept_phases_equal_the_servers_own(watching, mechanism, see
         running_server(ServerOptions(mechanism=mechanism, accept_limit=3)) as server,
         socket.create_connection(("127.0.0.1", server.port)),
     ):
-        time.sleep(0.05)
+        wait_until_idle(server.pid)
         before = server.stats()
         with watching(server.pid) as report:
             run_load(
                 server.url, LoadOptions(connections=8, requests_per_connection=2, requests=998)
             )
-            time.sleep(0.1)
+            wait_until_idle(server.pid)
         own = server.stats().since(before)
     (loop,) = report["loops"]
     assert loop["mechanism"] == seen_as
@@ -70,12 +72,13 @@ def test_events_and_accept_phases_equal_the_servers_own(watching, mechanism, see
     assert loop["connections_per_phase"] == own.accepted / own.accept_phases
 
 
+@pytest.mark.untimed
 def test_calls_are_split_by_operation_and_by_medium(start_ill, watching):
     for fault in "churn", "log":
         server = start_ill(fault)
         with watching(server.pid) as report:
             server.ask(times=13)
-            time.sleep(0.05)
+            wait_until_idle(server.pid)
         (loop,) = report["loops"]
         if fault == "churn":
             assert loop["control_calls"] == {"add": 40, "modify": 39, "delete": 39}
@@ -104,6 +107,7 @@ def test_queue_depth_drops_and_time_in_the_queue(start_ill, watching):
     assert 290e6 < listener["accept_wait_p50_ns"] < 500e6
 
 
+@pytest.mark.untimed
 def test_listeners_in_another_network_namespace(root, start_command, compiled, profile):
     script = 'ip link set lo up && exec "$0" none'
     target = start_command("unshare", "--net", "sh", "-c", script, compiled("ill"))
@@ -122,7 +126,7 @@ def test_every_tracer_gives_iterations_and_utilization(tracer, start_ill, profil
     server = start_ill("imbalance")
     with recording(profile, "--tracer", tracer, "-p", server.pid) as recorder:
         server.ask(times=101)
-        time.sleep(0.2)
+        wait_until_idle(server.pid, *children_of(server.pid))
         finish(recorder, stop=True)
     report = report_of(profile)
     loop = max(report["loops"], key=lambda each: each["iterations"])

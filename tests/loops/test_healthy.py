@@ -65,6 +65,7 @@ def test_the_reference_server_at_a_moderate_rate(watching, mechanism):
     assert (report["listeners"][0]["accepted"] is None) == (mechanism == "io-uring")
 
 
+@pytest.mark.untimed
 def test_an_io_uring_enter_that_only_submits_is_no_wait(root, start_target, profile):
     start_target("submit_only").record_to_exit(profile)
     report = report_of(profile)

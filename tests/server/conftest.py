@@ -1,3 +1,4 @@
+import fcntl
 import functools
 import os
 from pathlib import Path
@@ -12,7 +13,12 @@ from loopprof.lab.server import ServerOptions, available_mechanisms, running_ser
 def kqueue_build(tmp_path_factory):
     """Both programs on the kqueue double, and under the sanitizers."""
     flags = " ".join([f"-I{Path(__file__).parent / 'kqueue_double'}", *SANITIZERS])
-    return build(tmp_path_factory.mktemp("kqueue"), f"-DCMAKE_C_FLAGS={flags}")
+    # Each worker has a folder inside the run's own, and they share one build.
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    with (folder / "kqueue.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return build(folder / "kqueue", f"-DCMAKE_C_FLAGS={flags}")
 
 
 @pytest.fixture(scope="session")

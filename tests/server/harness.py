@@ -10,6 +10,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from support.processes import state_of
+
 REPOSITORY = Path(__file__).parents[2]
 THREADED = ["knot-c", "knot-a"]
 LINUX_MECHANISMS = [
@@ -53,13 +55,6 @@ def settled(server):
 
 def descriptor_count(pid):
     return len(list(Path(f"/proc/{pid}/fd").iterdir()))
-
-
-def state_of(task):
-    try:
-        return (task / "stat").read_text().rpartition(") ")[2][0]
-    except (FileNotFoundError, ProcessLookupError):
-        return "X"
 
 
 @contextmanager

@@ -1,15 +1,17 @@
 """The server's own counts equal what a tracer sees from outside."""
 
-import json
 import re
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import pytest
-from server.harness import LINUX_MECHANISMS, LOOPPROF, Peer, eventually, get, run, settled, state_of
+from server.harness import LINUX_MECHANISMS, LOOPPROF, Peer, get, settled
 
 from loopprof.lab.load import LoadOptions, run_load
+from support.cli import report_of
+from support.processes import wait_until_idle
+
+pytestmark = pytest.mark.untimed
 
 INSIDE_MALLOC = {"brk", "mmap", "munmap"}
 INSIDE_PTHREADS = {
@@ -26,8 +28,7 @@ CALLS_OF_LIBRARIES = {
 def at_rest(server):
     """The server's figures once every thread has gone into its wait."""
     settled(server)
-    tasks = Path(f"/proc/{server.pid}/task")
-    eventually(lambda: {state_of(task) for task in tasks.iterdir()} == {"S"})
+    wait_until_idle(server.pid)
     return server.stats()
 
 
@@ -87,7 +88,7 @@ def test_counts_equal_records(serve, mechanism, tmp_path):
                 record.terminate()
                 record.communicate()
 
-    report = json.loads(run(*LOOPPROF, "report", profile, "--by", "thread", "--format", "json"))
+    report = report_of(profile, "--by", "thread")
     traced_calls = Counter()
     for thread in report["groups"]:
         if thread["tid"] != server.pid:

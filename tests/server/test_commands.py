@@ -5,7 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from server.harness import LINUX_MECHANISMS, LOOPPROF, eventually, loopprof, state_of
+from server.harness import LINUX_MECHANISMS, LOOPPROF, eventually, loopprof
+
+from support.processes import state_of
+
+pytestmark = pytest.mark.untimed
 
 STARTS_BOTH = """
 import time

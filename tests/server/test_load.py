@@ -42,6 +42,7 @@ def scripted_server(reply, delay_s=0.0, keep_alive=True, idle_timeout_s=None, re
             scripted.shutdown()
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize(
     ("workload", "size", "connections"),
     [("one-byte", 1, 3), ("one-packet", 1388, 101), ("6kb", 6144, 3), ("echo", 78, 3)],
@@ -54,12 +55,14 @@ def test_workloads(server, workload, size, connections):
     assert result.connections == stats.accepted == connections
 
 
+@pytest.mark.untimed
 def test_idle_only_holds_connections_and_sends_nothing(server):
     with running_load(server.url, LoadOptions(idle=53, idle_only=True)):
         eventually(lambda: (stats := server.stats()).accepted - stats.closed == 53)
         assert server.stats().replies == 0
 
 
+@pytest.mark.untimed
 def test_specweb_asks_for_the_generated_files(serve, tmp_path):
     write_file_set(tmp_path)
     sizes = {path.name: path.stat().st_size for path in (tmp_path / "dir9").iterdir()}
@@ -70,6 +73,7 @@ def test_specweb_asks_for_the_generated_files(serve, tmp_path):
     assert result.replies / result.connections == pytest.approx(7.2, rel=0.02)
 
 
+@pytest.mark.untimed
 def test_specweb_draws_classes_by_weight_and_directories_by_zipf():
     requests, count = [], 20_000
     with scripted_server(OK, requests=requests) as url:
@@ -93,6 +97,7 @@ def test_open_loop_sends_exactly_its_rate(server, connections, opened):
     assert result.reply_rate <= 1000
 
 
+@pytest.mark.untimed
 def test_persistent_connections_are_all_open_from_the_start(server):
     options = LoadOptions(rate=1, connections=500, idle=20, duration_s=60)
     with running_load(server.url, options) as load:
@@ -123,6 +128,7 @@ def test_open_loop_keeps_sending_to_a_hung_server(server, connections):
     assert (result.errors, result.latency, result.reply_rate) == ({"timeout": 100}, None, 0)
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize(
     ("reply", "keep_alive", "errors"),
     [
@@ -166,6 +172,7 @@ def test_nothing_listening_is_an_error():
             run_load(f"http://127.0.0.1:{bound.getsockname()[1]}")
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize(("rate", "connections"), [(None, 5), (5000, 5), (5000, None)])
 def test_client_on_kqueue(server, kqueue_build, rate, connections):
     options = LoadOptions(

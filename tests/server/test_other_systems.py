@@ -1,13 +1,15 @@
 """Both programs compile and link against the real headers and libraries of FreeBSD and macOS."""
 
-import sys
+from pathlib import Path
 
 import pytest
+import ziglang
 from server.harness import build, run
 
 from loopprof.lab.server import server_executable
 
 pytestmark = pytest.mark.untimed
+ZIG = Path(ziglang.__file__).with_name("zig")
 
 
 @pytest.mark.timeout(300)
@@ -20,7 +22,7 @@ def test_cross_build_uses_kqueue(tmp_path, system, target, magic):
     programs = build(
         tmp_path,
         f"-DCMAKE_SYSTEM_NAME={system}",
-        f"-DCMAKE_C_COMPILER={sys.executable};-m;ziglang;cc;-target;{target}",
+        f"-DCMAKE_C_COMPILER={ZIG};cc;-target;{target}",
         # Without this, zig first spends half a minute building its own sanitizer.
         "-DCMAKE_C_FLAGS=-O2",
         "-DCMAKE_INSTALL_NAME_TOOL=true",

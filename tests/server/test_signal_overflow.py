@@ -6,7 +6,7 @@ from server.harness import Peer, echo, frozen, settled
 
 from loopprof.lab.load import LoadOptions, run_load
 
-pytestmark = pytest.mark.parametrize("mechanism", ["rtsig", "signalfd"])
+pytestmark = [pytest.mark.untimed, pytest.mark.parametrize("mechanism", ["rtsig", "signalfd"])]
 
 
 def limit_signal_queue(server, size):

@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from loopprof.cli import application
 
 LOOPPROF = str(Path(sys.executable).with_name("loopprof"))
 REPOSITORY = Path(__file__).parents[2]
@@ -25,9 +28,12 @@ def run(*arguments, **options):
 
 
 def report_of(*arguments):
-    result = run("report", "--format", "json", *arguments)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+    """Runs the command in this process: starting another would take most of the time."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "report.json")
+        words = ["report", "--format", "json", "-o", output, *arguments]
+        assert not application(["report"])(list(map(str, words)), standalone_mode=False)
+        return json.loads(output.read_text())
 
 
 def calls_in(report):

@@ -44,16 +44,26 @@ class Target:
         self.process.stdin.write(b"\n")
         self.process.stdin.flush()
 
+    def run_to_exit(self):
+        """Returns what it printed, once its descendants have ended too."""
+        self.release()
+        output = self.process.stdout.read()
+        assert self.process.wait() == 0
+        return output.decode()
+
     def record_to_exit(self, path, *arguments):
         """Lets it run under `loopprof record`, and returns what it printed."""
         with recording(path, "-p", self.pid, *arguments) as recorder:
-            self.release()
-            output = self.process.stdout.read()
-            assert self.process.wait() == 0
+            output = self.run_to_exit()
             finish(recorder)
-        return output.decode()
+        return output
 
     def close(self):
         with suppress(ProcessLookupError):
             os.killpg(self.pid, signal.SIGKILL)
         self.process.communicate()
+
+
+def pids_of(targets):
+    """As -p takes them."""
+    return ",".join(str(target.pid) for target in targets)

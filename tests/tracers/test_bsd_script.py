@@ -5,6 +5,8 @@ double's kevent function, through the pid provider, and read the wall clock inst
 """
 
 import http.client
+import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -22,7 +24,7 @@ SCRIPT = REPOSITORY / "probes/dtrace/syscalls-bsd.d"
 DOUBLE = REPOSITORY / "tests/server/kqueue_double"
 KEVENT = "pid$target:a.out:kevent"
 
-pytestmark = pytest.mark.usefixtures("root")
+pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
 
 
 def command_that_grabs_the_target(tracer, request, pids, scratch, command=DTraceTracer.command):
@@ -72,11 +74,10 @@ def test_kevent_counts_equal_the_reference_servers_own(tmp_path, aim_script_at):
                 connection.getresponse().read()
                 connection.close()
             served.append(settled(server).since(before))
+            os.kill(server.pid, signal.SIGKILL)
 
         path = tmp_path / "out.loopprof"
-        report = loopprof.record(
-            path, pids=[server.pid], tracer=tracer, duration_s=0.5, on_attached=load
-        ).report
+        report = loopprof.record(path, pids=[server.pid], tracer=tracer, on_attached=load).report
 
     rows = {row.name: row for row in report.syscalls}
     assert served[0].accepted == 53

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 import loopprof
@@ -25,8 +24,9 @@ from support.cli import (
     run,
     wait_for,
 )
+from support.processes import descendants, has_ended
 
-pytestmark = pytest.mark.usefixtures("root")
+pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
 
 ONE_INTERVAL = """cat <<END
 loopprof start format=1 tracer=dtrace os=linux arch=x86_64 pid=7 ns=0 time=9.0
@@ -49,17 +49,6 @@ def record_with_fake(tmp_path, monkeypatch, profile):
         return run("record", "--tracer", "dtrace", "-o", profile, "-p", os.getpid())
 
     return record
-
-
-def descendants(recorder):
-    return psutil.Process(recorder.pid).children(recursive=True)
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_missing_tracer_names_its_package(monkeypatch, profile):
@@ -119,24 +108,24 @@ def test_a_killed_tracer_is_reported_and_its_intervals_are_kept(start_target, pr
     target = start_target("traffic")
     with recording(profile, "--tracer", "bcc", "-p", target.pid, "-i", 0.05) as recorder:
         wait_for(lambda: b'"interval"' in profile.read_bytes())
-        processes = descendants(recorder)
+        processes = descendants(recorder.pid)
         (tracer,) = (process for process in processes if process.name() == "python3")
         tracer.kill()
         messages = recorder.communicate()[1]
     assert recorder.returncode == 1
     assert "bcc was ended by a signal (Killed)" in messages
     assert report_of(profile)["duration_ns"] > 0
-    assert all(map(has_ended, processes))
+    assert all(has_ended(process.pid) for process in processes)
 
 
 def test_the_tracer_ends_and_no_mount_stays_when_loopprof_is_killed(start_target, profile):
     mounts = Path("/proc/self/mounts").read_text()
     with recording(profile, "--tracer", "bpftrace", "-p", start_target("traffic").pid) as recorder:
-        processes = descendants(recorder)
+        processes = descendants(recorder.pid)
         assert "bpftrace" in [process.name() for process in processes]
         assert Path("/proc/self/mounts").read_text() == mounts
         recorder.kill()
-    wait_for(lambda: all(map(has_ended, processes)))
+    wait_for(lambda: all(has_ended(process.pid) for process in processes))
 
 
 def test_ctrl_c_reaches_the_whole_group_and_the_recording_is_complete(start_target, profile):

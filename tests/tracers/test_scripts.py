@@ -11,12 +11,13 @@ import statistics
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 from test_counts import CHILDREN, THREADS
 
 from support.cli import REPOSITORY, calls_in, finish, recording, report_of, wait_for
+from support.processes import charged_ns
+from support.targets import pids_of
 from support.tracers import with_script_tracers
 
 ODD_NAME = "a\n@pid[1]: 666"
@@ -25,10 +26,6 @@ import os, threading
 input("ready\\n")
 threading.Thread(target=os.execvp, args=("sync", ["sync", "--data", "/proc/self/exe"])).start()
 """
-
-
-def charged_ns(pid):
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
 
 
 def interrupt(target):
@@ -82,13 +79,12 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     duty = start_target("duty_cycle")
     odd = {kind: start_target("oddities", kind) for kind in ("sleep", "seccomp", "new", "compat")}
     # Renames itself, and leaves an orphan that outlives every target.
-    script = 'echo ready; read go; printf %s "$0" >/proc/$$/comm; (sleep 4; sync /dev/null) 2>&- &'
+    script = 'echo ready; read go; printf %s "$0" >/proc/$$/comm; (sleep 2; sync /dev/null) 2>&- &'
     shell = start_command("sh", "-c", script, ODD_NAME)
     execing = start_command(sys.executable, "-c", EXEC_FROM_A_THREAD)
     targets = [duty, *odd.values(), shell, execing]
 
-    pids = ",".join(str(target.pid) for target in targets)
-    with recording(profile, "--tracer", tracer, "-p", pids, "-i", 0.2) as recorder:
+    with recording(profile, "--tracer", tracer, "-p", pids_of(targets), "-i", 0.2) as recorder:
         before_ns = charged_ns(duty.pid)
         for target in targets:
             target.release()
@@ -114,6 +110,7 @@ def test_times_and_odd_calls(tracer, start_target, start_command, profile):
     assert report["unfinished_calls"] == []
 
 
+@pytest.mark.untimed
 @pytest.mark.parametrize("tracer", ["bpftrace"], indirect=True)
 def test_threads_that_die_while_maps_are_printed(tracer, start_target, profile):
     start_target("crowd", "processes", 3001).record_to_exit(profile, "--tracer", tracer, "-i", 0.01)
@@ -121,6 +118,7 @@ def test_threads_that_die_while_maps_are_printed(tracer, start_target, profile):
     assert (calls_in(report)["epoll_pwait"]["calls"], report["lost"]) == (3001 * 7, {})
 
 
+@pytest.mark.untimed
 @with_script_tracers
 def test_report_reads_a_script_run_by_hand(tracer, start_target, tmp_path):
     target = start_target("family")

@@ -5,6 +5,8 @@ import pytest
 import loopprof
 from loopprof.collectors.errors import LoopprofError
 
+pytestmark = pytest.mark.untimed
+
 SECOND = 10**9
 
 
