@@ -14,9 +14,11 @@ SATURATED_UTILIZATION = 0.9
 
 
 class LoadOptions(msgspec.Struct, frozen=True, kw_only=True):
-    """The flags of `loopprof load`. None leaves the choice to the client."""
+    """The flags of the client. None leaves the choice to the client."""
 
     workload: str | None = None
+    # In place of the URL's, in which `/` would give way to the workload's.
+    path: str | None = None
     rate: float | None = None
     connections: int | None = None
     requests_per_connection: int | None = None

@@ -15,6 +15,13 @@
 
 struct options options = {.requests = UNLIMITED, .cpu = -1};
 
+static void check_fits_request(const char *text)
+{
+    if (strlen(text) > MAX_URL_BYTES || strpbrk(text, " \t\r\n"))
+        fail_usage("the URL must be at most %d bytes, with any space written as %%20.",
+                   MAX_URL_BYTES);
+}
+
 static void parse_url(const char *url)
 {
     bool has_scheme = strncasecmp(url, "http://", strlen("http://")) == 0;
@@ -22,11 +29,13 @@ static void parse_url(const char *url)
     int authority_size = (int)strcspn(authority, "/");
     if (authority_size == 0 || (!has_scheme && strstr(url, "://")))
         fail_usage("'%s' is not a plain HTTP address. Write it like http://127.0.0.1:8080.", url);
-    if (strlen(url) > MAX_URL_BYTES || strpbrk(url, " \t\r\n"))
-        fail_usage("the URL must be at most %d bytes, with any space written as %%20.",
-                   MAX_URL_BYTES);
+    check_fits_request(url);
     snprintf(options.authority, sizeof options.authority, "%.*s", authority_size, authority);
-    options.path = authority + authority_size;
+    /* Beside --workload, a lone slash only ends the address. */
+    const char *path = authority + authority_size;
+    if (!options.path)
+        options.path = options.workload && strcmp(path, "/") == 0 ? "" : path;
+    check_fits_request(options.path);
     options.address = address_resolve(options.authority, "80");
 }
 
@@ -36,6 +45,7 @@ void options_parse(int argc, char **argv)
     double duration_s = 0, warmup_s = 0, timeout_s = 5;
     const struct flag flags[] = {
         {"url", .text = &url},
+        {"path", .text = &options.path},
         {"workload", .text = &options.workload},
         {"rate", .number = &options.rate, .min = 0.01, .max = 1e7},
         {"connections", .whole = &options.connections, .min = 1, .max = 1e6},

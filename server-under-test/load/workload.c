@@ -48,7 +48,7 @@ static struct workload find_workload(const char *name)
 
 void workload_init(void)
 {
-    bool has_path = strlen(options.path) > 1;
+    bool has_path = *options.path != '\0';
     if (options.workload)
         chosen = find_workload(options.workload);
     else

@@ -114,12 +114,13 @@ bool content_find(const char *path, struct body *body)
 {
     if (find_generated(path, body))
         return true;
-    struct file key = {.path = strcmp(path, "/") == 0 ? "/index.html" : path};
+    bool is_home = strcmp(path, "/") == 0;
+    struct file key = {.path = is_home ? "/index.html" : path};
     const struct file *file =
         files ? bsearch(&key, files, file_count, sizeof *files, compare_paths) : NULL;
     if (file)
         *body = (struct body){mapped_store + file->offset, file->size, file->size};
-    return file != NULL;
+    return file || (is_home && find_generated("/bytes/1", body));
 }
 
 int content_descriptor(void)

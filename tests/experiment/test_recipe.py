@@ -117,6 +117,7 @@ def test_one_saved_on_windows_reads_the_same(planned):
         ('client = "wrk"\nrate = 5', "wrk cannot hold a rate"),
         ('client = "httperf"', "httperf needs a rate"),
         ('mechanism = "io-uring"\nsendfile = true', "sendfile does not go with"),
+        ('workload = "specweb"\npath = "/"', "chooses its own paths"),
         ('mechanism = "kqueue"', "mechanism names none that this host has"),
         ('bind = "my machine"', "bind takes the IP address"),
         ('client_prefix = ["env"]\npath = "/a;b"', "with client_prefix, path"),

@@ -181,3 +181,14 @@ def test_client_on_kqueue(server, kqueue_build, rate, connections):
     with running_load(server.url, options, executable=kqueue_build / "loopprof-load") as load:
         result = load.wait()
     assert (result.replies, result.idle_open) == (503, 50)
+
+
+@pytest.mark.parametrize(
+    ("options", "path"),
+    [({}, b"/"), ({"workload": "6kb"}, b"/bytes/6144"), ({"workload": "6kb", "path": "/"}, b"/")],
+)
+def test_a_lone_slash_is_a_path_unless_a_workload_is_named(options, path):
+    requests = []
+    with scripted_server(OK, requests=requests) as url:
+        run_load(f"{url}/", LoadOptions(requests=1, connections=1, **options))
+    assert [request.split()[1] for request in requests] == [path]

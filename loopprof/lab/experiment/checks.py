@@ -75,6 +75,10 @@ def check_config(config: Config) -> None:
         config.sendfile and config.mechanism == "io-uring",
         'sendfile does not go with mechanism "io-uring". Give that a stage of its own.',
     )
+    _refuse_if(
+        config.path and config.workload == "specweb",
+        'workload "specweb" chooses its own paths. Remove path, or give it a stage of its own.',
+    )
     tracers = ["on", "off", *(tracer.name for tracer in TRACERS)]
     _refuse_if(
         config.tracer not in tracers,

@@ -70,7 +70,7 @@ def _between(first: _Sample, last: _Sample, client_replies: int) -> ServerResult
 
 
 def _own_client(config: Config, port: int, options: LoadOptions) -> AbstractContextManager[Load]:
-    url = f"http://{network.authority(config.bind, port)}{config.path or ''}"
+    url = f"http://{network.authority(config.bind, port)}"
     program = Path(config.load_program) if config.load_program else None
     return running_load(url, options, executable=program, prefix=config.client_prefix)
 
@@ -78,6 +78,7 @@ def _own_client(config: Config, port: int, options: LoadOptions) -> AbstractCont
 def _load_options(config: Config) -> LoadOptions:
     return LoadOptions(
         workload=config.workload,
+        path=config.path,
         rate=config.rate,
         connections=config.connections,
         requests_per_connection=config.requests_per_connection,
