@@ -29,8 +29,8 @@ _ECHO_BODY = json.dumps({"message": "x" * 64})
 _WRK_SUMMARY = """
 function done(summary, latency)
   local e = summary.errors
-  print(string.format("summary: %d %d %d %d %f %d %d", summary.duration, summary.requests,
-    e.status, e.connect + e.read + e.write + e.timeout,
+  print(string.format("summary: %d %d %d %d %d %f %d %d", summary.duration, summary.requests,
+    e.status, e.timeout, e.connect + e.read + e.write,
     latency.mean, latency:percentile(50), latency:percentile(99)))
 end
 """
@@ -101,8 +101,11 @@ def _wrk_command(config: Config, port: int, script: str) -> list[str]:
 
 
 def parse_wrk(output: str) -> ClientResult:
-    duration_us, answered, bad, failed, *latencies_us = _numbers("summary:" + " #" * 7, output)
-    mean_ns, p50_ns, p99_ns = (us * 1e3 if answered else None for us in latencies_us)
+    figures = _numbers("summary:" + " #" * 8, output)
+    duration_us, answered, refused, late, failed, *latencies_us = figures
+    # wrk counts a late reply both as a request that completed and as a timeout.
+    bad = min(refused + late, answered)
+    mean_ns, p50_ns, p99_ns = (us * 1e3 if answered > bad else None for us in latencies_us)
     return ClientResult(
         replies=int(answered - bad),
         errors=int(bad + failed),
