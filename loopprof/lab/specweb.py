@@ -4,6 +4,7 @@ from itertools import product
 from pathlib import Path
 
 from loopprof.collectors.errors import LoopprofError
+from loopprof.lab.folders import make_own_folder
 
 # server-under-test/load/workload.c draws from the same ranges.
 _DIRECTORIES = range(10)
@@ -14,9 +15,10 @@ _STEPS = range(1, 10)
 def write_file_set(root: Path) -> None:
     """Writes 360 files, 51 MB in all, for any server to serve from `root`."""
     try:
+        make_own_folder(root)
         for directory, size_class, step in product(_DIRECTORIES, _CLASSES, _STEPS):
             path = root / f"dir{directory}" / f"class{size_class}_{step}"
-            path.parent.mkdir(parents=True, exist_ok=True)
+            path.parent.mkdir(exist_ok=True)
             path.write_bytes(b"x" * (1024 * step * 10**size_class // 10))
     except OSError as error:
         raise LoopprofError(

@@ -11,6 +11,7 @@ from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.lab.experiment.machine import Machine
 from loopprof.lab.experiment.plan import Cell, StagePlan
 from loopprof.lab.experiment.results import RUN_FORMAT, Run
+from loopprof.lab.folders import make_own_folder
 
 RUN_SUFFIX = ".run.json"
 PROFILE_SUFFIX = ".loopprof"
@@ -81,7 +82,7 @@ def opened_store(root: Path) -> Iterator[Store]:
     try:
         if root.is_dir() and any(root.iterdir()) and not (root / ".loopprof").exists():
             raise UsageError(f"{root} holds other files. Give -o a new or empty folder.")
-        root.mkdir(parents=True, exist_ok=True)
+        make_own_folder(root)
         with (root / ".loopprof").open("a") as marker:
             try:
                 fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
