@@ -126,6 +126,8 @@ def test_one_saved_on_windows_reads_the_same(planned):
         ('[[stage]]\nname = "a"\n[[stage]]\nname = "a"', "stage.name is the same"),
         ('[stage]\nname = "a"', "Start each with [[stage]]"),
         ("idle = 10,000", "at line 1"),
+        ("idle =\N{NO-BREAK SPACE}1", "special spaces"),
+        pytest.param("idle = " + "[" * 5000, "too deeply", id="nested"),
         ("", "is empty"),
         ("idle = 1".encode("utf-16"), "Save it as UTF-8"),
     ],

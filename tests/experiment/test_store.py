@@ -5,7 +5,7 @@ import os
 import pytest
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.lab.experiment.store import opened_store
+from loopprof.lab.experiment.store import opened_store, read_run
 from loopprof.lab.specweb import write_file_set
 
 pytestmark = pytest.mark.untimed
@@ -31,3 +31,14 @@ def test_what_another_user_planted_in_a_shared_folder_is_refused(root, tmp_path,
             write_in(shared / name)
     assert [*precious.iterdir(), *(shared / "theirs").iterdir()] == []
     open_store(shared / "new/results")
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [('{"format": 2, "client": []}', "Upgrade"), ('{"x": ' + "[" * 100_000, "damaged")],
+    ids=["later", "nested"],
+)
+def test_a_run_that_cannot_be_read_says_why(tmp_path, text, fix):
+    (tmp_path / "1.run.json").write_text(text)
+    with pytest.raises(LoopprofError, match=fix):
+        read_run(tmp_path / "1.run.json")

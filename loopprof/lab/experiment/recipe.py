@@ -199,9 +199,11 @@ def read_recipe(name_or_path: str, quick: bool = False) -> Recipe:
         raise UsageError(f"{path} is not in UTF-8. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, and a number no "
-            "commas or units."
+            f"{path} is not valid TOML: {error}. Text needs straight quotes, a number no commas "
+            "or units, and a line no special spaces, such as a web page has."
         ) from error
+    except RecursionError:
+        raise UsageError(f"{path} nests lists or tables too deeply to be a recipe.") from None
     if not table:
         raise UsageError(f'{path} is empty. Start with a line such as mechanism = "poll".')
     return _parse(path.stem, table, quick)

@@ -21,23 +21,28 @@ def profile_beside(run_path: Path) -> Path:
     return run_path.with_name(run_path.name.removesuffix(RUN_SUFFIX) + PROFILE_SUFFIX)
 
 
+class _AnyRun(msgspec.Struct):
+    format: int
+
+
 def read_run(path: Path) -> Run:
     try:
-        run = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Run)
+        text = path.read_text(encoding="utf-8-sig")
+        # First, since a later format may not decode, and must not be taken for damage.
+        if msgspec.json.decode(text, type=_AnyRun).format > RUN_FORMAT:
+            raise LoopprofError(f"{path} is from a later loopprof. Upgrade loopprof.")
+        return msgspec.json.decode(text, type=Run)
     except OSError as error:
         raise LoopprofError(f"cannot read {path}: {error.strerror}.") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise LoopprofError(f"{path} is damaged ({error}). Remove it, and run it again.") from error
-    if run.format > RUN_FORMAT:
-        raise LoopprofError(f"{path} is from a later loopprof. Upgrade loopprof.")
-    return run
 
 
 class Store:
     def __init__(self, root: Path) -> None:
         self.root = root
-        # Where a profile waits until its run is known to be good.
-        self.pending_profile = root / "runs" / "profile.part"
+        # Where a profile waits until its run is known to be good. No stage can have this name.
+        self.pending_profile = root / "runs" / ".profile.part"
 
     def path(self, cell: Cell, repetition: int) -> Path:
         return self.root / cell.folder / f"{repetition}{RUN_SUFFIX}"
