@@ -1,92 +1,25 @@
 """Sets two sides against each other: each figure, the findings, and what got worse."""
 
 import statistics
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 from loopprof.collectors.errors import UsageError
 from loopprof.reports.diff_findings import finding_changes
-from loopprof.reports.diff_model import DIFF_FORMAT, Diff, Means, Row, Scope
-from loopprof.reports.diff_sides import Sample, Side, caveats
-from loopprof.reports.flat import ROLES, sum_known
-from loopprof.reports.model import Syscall
+from loopprof.reports.diff_model import DIFF_FORMAT, Diff, Means, Row
+from loopprof.reports.diff_quantities import Reading, quantities_of
+from loopprof.reports.diff_sides import Side, caveats
 from loopprof.reports.significance import tests_of
+from loopprof.reports.words import percent
 
 REPLY = "reply"
-# kevent both waits and registers, so only the sum of the two roles compares with epoll.
-WAIT_AND_CONTROL = "wait+control"
 _HIGHER_IS_BETTER = {"reply_rate"}
 # More calls are no worse if they cost no more, and one run's tail is too noisy to fail a build.
 _JUDGED = {"cpu_ns", "reply_rate", "error_fraction", "latency_mean_ns"}
-
-Reading = Callable[[Sample], float | None]
-
-
-@dataclass(frozen=True)
-class _Quantity:
-    scope: Scope
-    name: str
-    quantity: str
-    read: Reading
-    # It grows with the length of the run, and so must be divided by time or by work.
-    accumulates: bool = True
+_MOST_FAILED_SHARE_GAP = 0.05
 
 
-def _sum_over(names: list[str], field: str, sample: Sample) -> float | None:
-    """A call that a tracer did not watch is unknown, where one that was not made is zero."""
-    if not sample.report:
-        return None
-    rows = [row for row in sample.report.syscalls if row.name in names]
-    if not rows and not any(map(sample.traces, names)):
-        return None
-    return sum_known(getattr(row, field) for row in rows)
-
-
-def _time_field(calls: list[Syscall]) -> str:
-    """The best measure of cost that every run has."""
-    for field in "corrected_cpu_ns", "cpu_ns":
-        if all(getattr(call, field) is not None for call in calls):
-            return field
-    return "wall_ns"
-
-
-def _total_calls(sample: Sample) -> float | None:
-    """Unknown if the tracer watched only some."""
-    report = sample.report
-    if not report or any(source.traced_calls is not None for source in report.sources):
-        return None
-    return sum(row.calls for row in report.syscalls)
-
-
-def _call_quantities(samples: list[Sample]) -> Iterator[_Quantity]:
-    calls = [call for sample in samples if sample.report for call in sample.report.syscalls]
-    time_field = _time_field(calls)
-    costs = Counter[str]()
-    for call in calls:
-        costs[call.name] += getattr(call, time_field) or 0
-    names = [name for name, _ in costs.most_common()]
-    role_of = {call.name: call.role for call in calls}
-    by_role = {role: [name for name in names if role_of[name] == role] for role in ROLES}
-    groups: list[tuple[Scope, str, list[str]]] = [("role", *item) for item in by_role.items()]
-    groups.insert(2, ("role", WAIT_AND_CONTROL, by_role["wait"] + by_role["control"]))
-    groups += [("call", name, [name]) for name in names]
-    for scope, name, members in groups:
-        for field in ("calls", time_field) if members else ():
-            yield _Quantity(scope, name, field, partial(_sum_over, members, field))
-
-
-def _client_figure(name: str, sample: Sample) -> float | None:
-    return sample.client.get(name)
-
-
-def _quantities(samples: list[Sample]) -> Iterator[_Quantity]:
-    for name in dict.fromkeys(name for sample in samples for name in sample.client):
-        yield _Quantity("overall", "client", name, partial(_client_figure, name), accumulates=False)
-    yield _Quantity("overall", "server", "cpu_ns", lambda sample: sample.cpu_ns)
-    yield _Quantity("overall", "server", "calls", _total_calls)
-    yield from _call_quantities(samples)
+def _calls_in(per: str) -> set[str]:
+    return set(per.replace(",", " ").split())
 
 
 def _units(side: Side, per: str) -> list[float]:
@@ -96,7 +29,7 @@ def _units(side: Side, per: str) -> list[float]:
         if per == REPLY:
             units.append(sample.replies or 0)
         else:
-            units.append(sum(map(sample.calls_to, per.split(","))))
+            units.append(sum(map(sample.calls_to, _calls_in(per))))
     if all(units):
         return units
     if per == REPLY:
@@ -106,6 +39,23 @@ def _units(side: Side, per: str) -> list[float]:
     made = sorted({call.name for report in side.reports for call in report.syscalls})
     choices = f"Its calls are {', '.join(made)}." if made else "It was not traced."
     raise UsageError(f"--per {per}: a run of {side.path} has no such call. {choices}")
+
+
+def _unit_caveats(before: Side, after: Side, per: str | None) -> Iterator[str]:
+    """A loop that drains its listener ends each phase with an accept that does no work."""
+    shares = []
+    for side in before, after:
+        calls = [call for report in side.reports for call in report.syscalls]
+        calls = [call for call in calls if call.name in _calls_in(per or "")]
+        if not calls or any(call.errors is None for call in calls):
+            return
+        failed = sum(sum((call.errors or {}).values()) for call in calls)
+        shares.append(failed / sum(call.calls for call in calls))
+    if abs(shares[0] - shares[1]) > _MOST_FAILED_SHARE_GAP:
+        yield (
+            f"--per counts failed calls as work, and {percent(shares[0])}% of {per} failed before "
+            f"and {percent(shares[1])}% after. Give it a call that is made once for each request."
+        )
 
 
 def _values(read: Reading, side: Side, divisors: Sequence[float]) -> list[float]:
@@ -131,7 +81,7 @@ def _rows(before: Side, after: Side, per: str | None) -> list[Row]:
     def pair(read: Reading, divisors: list[list[float]]) -> tuple[list[float], list[float]]:
         return _values(read, before, divisors[0]), _values(read, after, divisors[1])
 
-    quantities = list(_quantities(before.samples + after.samples))
+    quantities = list(quantities_of(before.samples + after.samples))
     compared = {q: pair(q.read, (units or seconds) if q.accumulates else ones) for q in quantities}
     tests = tests_of(compared)
     return [
@@ -188,7 +138,7 @@ def compare(before: Side, after: Side, per: str | None = None, threshold: float 
         after=after.summary(),
         per=per,
         threshold=threshold,
-        warnings=list(dict.fromkeys(caveats(before, after))),
+        warnings=list(dict.fromkeys([*caveats(before, after), *_unit_caveats(before, after, per)])),
         rows=rows,
         findings=findings,
         regressions=regressions,

@@ -72,3 +72,8 @@ def caveats(before: Side, after: Side) -> Iterator[str]:
             yield from report.warnings
         if any(report.lost for report in side.reports):
             yield f"the tracer lost events in {side.path}, so its figures may be too low."
+        if any(report.sampling for report in side.reports):
+            yield (
+                f"{side.path} was recorded under a budget, so its calls are estimates, and it may "
+                "have missed a finding."
+            )

@@ -16,6 +16,7 @@ from loopprof.lab.experiment.sides import read_side
 from loopprof.reports.diff import compare
 from loopprof.reports.diff_findings import finding_changes
 from loopprof.reports.diff_layout import RENDERERS
+from support import profiles
 from support.cli import assert_refused, run
 
 pytestmark = pytest.mark.untimed
@@ -192,3 +193,20 @@ def test_mistakes_are_named(written, tmp_path):
             diff_of(before, path, per=per)
     assert_refused(run("diff", tmp_path, path, "-o", path), 2, "would overwrite")
     assert_refused(run("diff", path, path, "--threshold", "nan"), 2, "--threshold")
+
+
+def test_a_blank_after_a_comma_in_per_leaves_no_call_out(written):
+    before, after = (written(name, 1, {"accept4": 10, "accept": 30}) for name in "ab")
+    row = row_of(diff_of(before, after, per="accept4, accept"), "server", "calls")
+    assert row.per_unit.before == 1
+
+
+def test_it_warns_of_a_unit_that_fails_more_on_one_side_and_of_a_budget(tmp_path):
+    before = profiles.write_profile(tmp_path / "before.loopprof")
+    never_fails = profiles.thread(calls={"read": [15, 15, 1000, 1000, 100, 640]})
+    records = profiles.header(budget=0.01), profiles.interval(0, never_fails), profiles.FOOTER
+    after = profiles.write_profile(tmp_path / "after.loopprof", *records)
+    assert diff_of(before, before, per="read").warnings == []
+    budget, unit = diff_of(before, after, per="read").warnings
+    assert "after.loopprof was recorded under a budget" in budget
+    assert "25.0% of read failed before and 0.0% after" in unit

@@ -1,0 +1,81 @@
+"""The figures that a comparison has a row for, and how to read each from a run."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from loopprof.reports.diff_model import Scope
+from loopprof.reports.diff_sides import Sample
+from loopprof.reports.flat import ROLES, sum_known
+from loopprof.reports.model import Syscall
+
+# kevent both waits and registers, so only the sum of the two roles compares with epoll.
+WAIT_AND_CONTROL = "wait+control"
+
+Reading = Callable[[Sample], float | None]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    scope: Scope
+    name: str
+    quantity: str
+    read: Reading
+    # It grows with the length of the run, and so must be divided by time or by work.
+    accumulates: bool = True
+
+
+def _sum_over(names: list[str], field: str, sample: Sample) -> float | None:
+    """A call that a tracer did not watch is unknown, where one that was not made is zero."""
+    if not sample.report:
+        return None
+    rows = [row for row in sample.report.syscalls if row.name in names]
+    if not rows and not any(map(sample.traces, names)):
+        return None
+    return sum_known(getattr(row, field) for row in rows)
+
+
+def _time_field(calls: list[Syscall]) -> str:
+    """The best measure of cost that every run has."""
+    for field in "corrected_cpu_ns", "cpu_ns":
+        if all(getattr(call, field) is not None for call in calls):
+            return field
+    return "wall_ns"
+
+
+def _total_calls(sample: Sample) -> float | None:
+    """Unknown if the tracer watched only some."""
+    report = sample.report
+    if not report or any(source.traced_calls is not None for source in report.sources):
+        return None
+    return sum(row.calls for row in report.syscalls)
+
+
+def _call_quantities(samples: list[Sample]) -> Iterator[Quantity]:
+    calls = [call for sample in samples if sample.report for call in sample.report.syscalls]
+    time_field = _time_field(calls)
+    costs = Counter[str]()
+    for call in calls:
+        costs[call.name] += getattr(call, time_field) or 0
+    names = [name for name, _ in costs.most_common()]
+    role_of = {call.name: call.role for call in calls}
+    by_role = {role: [name for name in names if role_of[name] == role] for role in ROLES}
+    groups: list[tuple[Scope, str, list[str]]] = [("role", *item) for item in by_role.items()]
+    groups.insert(2, ("role", WAIT_AND_CONTROL, by_role["wait"] + by_role["control"]))
+    groups += [("call", name, [name]) for name in names]
+    for scope, name, members in groups:
+        for field in ("calls", time_field) if members else ():
+            yield Quantity(scope, name, field, partial(_sum_over, members, field))
+
+
+def _client_figure(name: str, sample: Sample) -> float | None:
+    return sample.client.get(name)
+
+
+def quantities_of(samples: list[Sample]) -> Iterator[Quantity]:
+    for name in dict.fromkeys(name for sample in samples for name in sample.client):
+        yield Quantity("overall", "client", name, partial(_client_figure, name), accumulates=False)
+    yield Quantity("overall", "server", "cpu_ns", lambda sample: sample.cpu_ns)
+    yield Quantity("overall", "server", "calls", _total_calls)
+    yield from _call_quantities(samples)
