@@ -21,11 +21,9 @@ def _shapiro_p(sample: Sequence[float]) -> float | None:
     return float(stats.shapiro(sample).pvalue) if min(sample) < max(sample) else None
 
 
-def _f_test_p(before: Sequence[float], after: Sequence[float]) -> float | None:
-    variances = statistics.variance(before), statistics.variance(after)
-    if not all(variances):
-        return None
-    arguments = variances[0] / variances[1], len(before) - 1, len(after) - 1
+def f_test_p(one: Sequence[float], other: Sequence[float]) -> float:
+    """Two-sided, for equal variances. Each sample must have some spread."""
+    arguments = statistics.variance(one) / statistics.variance(other), len(one) - 1, len(other) - 1
     return float(min(2 * min(stats.f.cdf(*arguments), stats.f.sf(*arguments)), 1))
 
 
@@ -33,7 +31,8 @@ class _Uncorrected:
     def __init__(self, before: Sequence[float], after: Sequence[float]) -> None:
         self.difference = statistics.mean(after) - statistics.mean(before)
         self.shapiro_p = _shapiro_p(before), _shapiro_p(after)
-        self.f_test_p = _f_test_p(before, after)
+        have_spread = [len(set(sample)) > 1 for sample in (before, after)]
+        self.f_test_p = f_test_p(before, after) if all(have_spread) else None
         self.student = all(p is not None and p >= ALPHA for p in (*self.shapiro_p, self.f_test_p))
         self.mann_whitney_p = 1.0
         if len({*before, *after}) > 1:
@@ -41,7 +40,7 @@ class _Uncorrected:
         # An exact count has no spread, so any difference in it is real.
         self._t_test = None
         self.t_test_p = 0.0 if self.difference else 1.0
-        if len(set(before)) > 1 or len(set(after)) > 1:
+        if any(have_spread):
             self._t_test = stats.ttest_ind(after, before, equal_var=self.student)
             self.t_test_p = float(self._t_test.pvalue)
 

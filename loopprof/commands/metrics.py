@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from loopprof.addresses import format_address, parse_listen
 from loopprof.collectors.budget import parse_budget
 from loopprof.collectors.errors import UsageError
 from loopprof.commands.recording import say
@@ -48,11 +49,11 @@ def metrics(
       loopprof metrics --cgroup nginx.service --listen 0.0.0.0:19100
     """
     from loopprof.exporter.following import Follower
-    from loopprof.exporter.serving import format_address, parse_address, serving
+    from loopprof.exporter.serving import serving
     from loopprof.exporter.state import State
 
     selection = selection_from(pids, cgroup, container, port, name)
-    listen_host, listen_port = parse_address(listen)
+    listen_host, listen_port = parse_listen(listen)
     if port == listen_port:
         raise UsageError(f"--port picks the server to trace, and --listen is also on {port}.")
     follower = Follower(selection, tracer, None if budget is None else parse_budget(budget), say)

@@ -1,7 +1,6 @@
 """The HTTP server that Prometheus scrapes."""
 
 import errno
-import re
 import socket
 import socketserver
 import threading
@@ -11,29 +10,14 @@ from contextlib import contextmanager, suppress
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 from prometheus_client.registry import Collector
 
-from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.addresses import format_address
+from loopprof.collectors.errors import LoopprofError
 
-_ADDRESS = re.compile(r"(?:\[([0-9A-Za-z:.%]+)\]|([0-9A-Za-z._-]+)):([0-9]{1,5})")
 _FIXES = {
     errno.EADDRINUSE: "Give --listen another port, or 0 for any. `ss -ltnp` shows what has it.",
     errno.EACCES: "Give --listen a port above 1023.",
 }
 _POLL_S = 0.2
-
-
-def parse_address(text: str) -> tuple[str, int]:
-    """A port alone is refused: to other exporters, `:PORT` means every interface."""
-    parts = _ADDRESS.fullmatch(text.strip())
-    if not parts or int(parts[3]) >= 2**16:
-        raise UsageError(
-            f"--listen takes an address and a port, not {text!r}. Write it like 127.0.0.1:9100 or "
-            "[::1]:9100, or like 0.0.0.0:9100 to serve other hosts."
-        )
-    return parts[1] or parts[2], int(parts[3])
-
-
-def format_address(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 class _Handler(MetricsHandler):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from scipy import stats
 
 from loopprof.collectors.calibration import Figure, Precision
+from loopprof.reports.significance import f_test_p
 
 _TRIMMED_SHARE = 0.2
 LEAST_SAMPLES = 3
@@ -53,6 +54,6 @@ def compare_precision(readings: Sequence[float], reference: Sequence[float]) -> 
         deviation_ratio=math.sqrt(variance_ratio),
         deviation_ratio_low=math.sqrt(variance_ratio / f.ppf(0.975)),
         deviation_ratio_high=math.sqrt(variance_ratio / f.ppf(0.025)),
-        f_test_p=2 * float(min(f.cdf(variance_ratio), f.sf(variance_ratio))),
+        f_test_p=f_test_p(readings, reference),
         brown_forsythe_p=float(stats.levene(readings, reference, center="median").pvalue),
     )

@@ -176,7 +176,7 @@ def test_a_port_in_use_is_explained_before_attaching():
 @pytest.mark.parametrize(
     ("arguments", "word"),
     [
-        (["--listen", ":9100"], "0.0.0.0:9100"),
+        (["--listen", ":19100"], "0.0.0.0:19100"),
         (["--tracer", "bcc", "--budget", "1%"], "too slow"),
         (["--tracer", "strace"], "no tracer named"),
     ],

@@ -98,13 +98,11 @@ def check_host(configs: list[Config]) -> None:
         _refuse_if(
             config.signal_queue and sys.platform != "linux", "signal_queue needs Linux. Remove it."
         )
-        for key, words in (
-            ("servers." + config.server, config.command),
-            (
-                "client_prefix",
-                config.client_prefix,
-            ),
-        ):
+        commands = {
+            f"servers.{config.server}": config.command,
+            "client_prefix": config.client_prefix,
+        }
+        for key, words in commands.items():
             if words and not shutil.which(words[0]):
                 raise UsageError(f"{key} runs {words[0]}, which is not a program here.")
         local_tool = config.client != OWN_CLIENT and not config.client_prefix

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from loopprof.addresses import format_address
 from loopprof.collectors.errors import LoopprofError
 from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.guarded import output_of
-from loopprof.lab.experiment.network import authority
 from loopprof.lab.experiment.results import ClientResult
 from loopprof.lab.load import SATURATED_UTILIZATION
 
@@ -51,7 +51,7 @@ def _path(config: Config) -> str:
 
 
 def _url(config: Config, port: int) -> str:
-    return f"http://{authority(config.bind, port)}{_path(config)}"
+    return f"http://{format_address(config.bind, port)}{_path(config)}"
 
 
 def _keeps_alive(config: Config) -> bool:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from loopprof.collectors.host import this_host
+
 _LINUX_SETTINGS = (
     "net.core.somaxconn",
     "net.ipv4.ip_local_port_range",
@@ -79,24 +81,23 @@ def backlog_limit() -> int | None:
     return int(limit) if limit else None
 
 
-def _processor() -> tuple[str | None, bool | None]:
-    """Its model, and whether a hypervisor runs it. Only x86 says."""
-    if sys.platform != "linux":
-        return setting("hw.model"), None
-    facts = dict(re.findall(r"(?m)^(model name|flags)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
-    return facts.get("model name"), "hypervisor" in facts["flags"] if "flags" in facts else None
+def _is_virtual() -> bool | None:
+    """Only Linux on x86 says."""
+    cpuinfo = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    flags = re.search(r"^flags\s*: (.*)", cpuinfo, re.MULTILINE)
+    return "hypervisor" in flags[1] if flags else None
 
 
 def this_machine() -> Machine:
-    cpu, virtual = _processor()
+    host = this_host()
     return Machine(
-        name=platform.node(),
+        name=host.name,
         os=platform.system(),
-        kernel=platform.release(),
-        arch=platform.machine(),
-        cpu=cpu,
-        cpus=os.cpu_count(),
-        virtual=virtual,
+        kernel=host.kernel,
+        arch=host.arch,
+        cpu=host.cpu or setting("hw.model"),
+        cpus=host.cpus,
+        virtual=_is_virtual(),
         memory_bytes=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
         open_files=resource.getrlimit(resource.RLIMIT_NOFILE)[1],
         tcp=tcp_settings(),

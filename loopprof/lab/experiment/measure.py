@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,16 +18,16 @@ from loopprof.lab.experiment.clients import tool_ready
 from loopprof.lab.experiment.config import OWN_CLIENT, Config
 from loopprof.lab.experiment.guarded import guarded
 from loopprof.lab.experiment.machine import Machine
+from loopprof.lab.experiment.own_client import client_result, load_options, own_client
 from loopprof.lab.experiment.results import RUN_FORMAT, ClientResult, Run, ServerResult
 from loopprof.lab.experiment.servers import Subject, serving
 from loopprof.lab.experiment.tracing import Edges, tracing
-from loopprof.lab.load import Load, LoadOptions, LoadResult, running_load
+from loopprof.lab.load import LoadOptions
 from loopprof.lab.server_stats import ServerStats
 
 _LONGEST_LOAD_S = 86_400
 _IDLE_PATIENCE_S = 20
 _RIVAL = ["/bin/sh", "-c", "while :; do :; done"]
-_ON_SCHEDULE_NS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -69,51 +69,11 @@ def _between(first: _Sample, last: _Sample, client_replies: int) -> ServerResult
     )
 
 
-def _own_client(config: Config, port: int, options: LoadOptions) -> AbstractContextManager[Load]:
-    url = f"http://{network.authority(config.bind, port)}"
-    program = Path(config.load_program) if config.load_program else None
-    return running_load(url, options, executable=program, prefix=config.client_prefix)
-
-
-def _load_options(config: Config) -> LoadOptions:
-    return LoadOptions(
-        workload=config.workload,
-        path=config.path,
-        rate=config.rate,
-        connections=config.connections,
-        requests_per_connection=config.requests_per_connection,
-        requests=config.requests,
-        duration_s=None if config.requests else config.duration_s,
-        timeout_s=config.timeout_s,
-    )
-
-
-def _held_back(load: LoadResult) -> bool:
-    """A client that is busy, but sends each request on time, limits nothing."""
-    on_schedule = load.start_lag_p99_ns is not None and load.start_lag_p99_ns < _ON_SCHEDULE_NS
-    return load.client_ran_out or (load.client_was_bottleneck and not on_schedule)
-
-
-def _client_result(load: LoadResult) -> ClientResult:
-    if not load.replies and "status" in load.errors:
-        raise LoopprofError("the server answered only with errors. Set path to one that it serves.")
-    return ClientResult(
-        replies=load.replies,
-        errors=sum(load.errors.values()),
-        reply_rate=load.reply_rate,
-        latency_mean_ns=load.latency.mean_ns if load.latency else None,
-        latency_p50_ns=load.latency.p50_ns if load.latency else None,
-        latency_p99_ns=load.latency.p99_ns if load.latency else None,
-        cpu_utilization=load.cpu_utilization,
-        was_bottleneck=_held_back(load),
-    )
-
-
 def _hold_idle(stack: ExitStack, config: Config, port: int, server: Subject) -> None:
     options = LoadOptions(
         idle=config.idle, idle_only=True, duration_s=_LONGEST_LOAD_S, timeout_s=_IDLE_PATIENCE_S
     )
-    stack.enter_context(_own_client(config, port, options))
+    stack.enter_context(own_client(config, port, options))
     # Connections that are still in the accept queue burden no loop yet.
     deadline_s = time.monotonic() + _IDLE_PATIENCE_S
     while (stats := server.sample()[1]) and (held := stats.accepted - stats.closed) < config.idle:
@@ -126,15 +86,15 @@ def _measure_steady(
     config: Config, port: int, server: Subject, edges: Edges
 ) -> tuple[ClientResult, ServerResult]:
     """Our client runs on from its warm-up, and the server is watched within its measured time."""
-    options = replace(_load_options(config), warmup_s=config.warmup_s)
-    with _own_client(config, port, options) as load:
+    options = replace(load_options(config), warmup_s=config.warmup_s)
+    with own_client(config, port, options) as load:
         end_s = time.monotonic() + config.warmup_s + config.duration_s
         time.sleep(config.warmup_s)
         edges.begin()
         first = _sample(server)
         edges.end_by(end_s)
         last = _sample(server)
-        client = _client_result(load.wait())
+        client = client_result(load.wait())
     estimated_replies = round(client.reply_rate * (last.time_ns - first.time_ns) / 1e9)
     return client, _between(first, last, estimated_replies)
 
@@ -173,8 +133,8 @@ def _measure(config: Config, profile: Path) -> tuple[ClientResult, ServerResult]
                 stack.enter_context(guarded(_RIVAL))
 
         def send(each: Config) -> ClientResult:
-            with _own_client(each, port, _load_options(each)) as load:
-                return _client_result(load.wait())
+            with own_client(each, port, load_options(each)) as load:
+                return client_result(load.wait())
 
         tool = (
             None if config.client == OWN_CLIENT else stack.enter_context(tool_ready(config, port))

@@ -11,10 +11,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
+from loopprof.addresses import format_address
 from loopprof.collectors.errors import LoopprofError
 from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.guarded import Guarded, guarded
-from loopprof.lab.experiment.network import authority
 from loopprof.lab.server import Server, ServerOptions, running_server
 from loopprof.lab.server_stats import ServerStats
 from loopprof.lab.specweb import write_file_set
@@ -60,7 +60,7 @@ class _Command:
                 return
             time.sleep(0.02)
         raise LoopprofError(
-            f"server {self._config.server} did not listen on {authority(self._config.bind, port)} "
+            f"server {self._config.server} did not listen on {format_address(self._config.bind, port)} "
             f"within {_START_PATIENCE_S} s. Check its command."
         )
 
@@ -92,7 +92,7 @@ def _start_command(stack: ExitStack, config: Config, port: int, root: Path) -> S
 def _start_reference(stack: ExitStack, config: Config, port: int, root: Path) -> Subject:
     options = ServerOptions(
         mechanism=config.mechanism,
-        listen=authority(config.bind, port),
+        listen=format_address(config.bind, port),
         root=root,
         accept_limit=config.accept_limit,
         backlog=config.backlog,

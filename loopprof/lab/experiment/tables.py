@@ -9,6 +9,7 @@ from loopprof.lab.experiment.outcome import CellOutcome, StageOutcome
 from loopprof.reports.diff import change_of
 from loopprof.reports.diff_model import Means
 from loopprof.reports.document import Block, Paragraph, Table
+from loopprof.reports.flat import best_cpu_ns
 from loopprof.reports.flat_tables import user_space_label
 from loopprof.reports.significance import MIN_RUNS, tests_of
 from loopprof.reports.significance_words import (
@@ -63,9 +64,8 @@ class _CallSums:
         for report in cell.reports.values():
             for call in report.syscalls:
                 self.calls[call.name] += call.calls
-                if call.cpu_ns is not None:
-                    corrected_ns = call.corrected_cpu_ns
-                    self.cpu_ns[call.name] += call.cpu_ns if corrected_ns is None else corrected_ns
+                if (cpu_ns := best_cpu_ns(call)) is not None:
+                    self.cpu_ns[call.name] += cpu_ns
             rest = {user_space_label(report): report.cpu.user_ns, "[tracer]": report.cpu.tracer_ns}
             self.cpu_ns.update({name: ns for name, ns in rest.items() if ns is not None})
 
