@@ -1,6 +1,5 @@
 """loopprof metrics"""
 
-import signal
 from typing import Annotated
 
 import typer
@@ -8,7 +7,7 @@ import typer
 from loopprof.addresses import format_address, parse_listen
 from loopprof.collectors.budget import parse_budget
 from loopprof.collectors.errors import UsageError
-from loopprof.commands.recording import say
+from loopprof.commands.recording import say, stopping_on_signals
 from loopprof.commands.selecting import (
     CgroupOption,
     ContainerOption,
@@ -48,7 +47,7 @@ def metrics(
       loopprof metrics --port 6379 --budget 1%
       loopprof metrics --cgroup nginx.service --listen 0.0.0.0:19100
     """
-    from loopprof.exporter.following import Follower
+    from loopprof.collectors.following import Follower
     from loopprof.exporter.serving import serving
     from loopprof.exporter.state import State
 
@@ -57,9 +56,7 @@ def metrics(
     if port == listen_port:
         raise UsageError(f"--port picks the server to trace, and --listen is also on {port}.")
     follower = Follower(selection, tracer, None if budget is None else parse_budget(budget), say)
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: follower.stop())
     state = State()
-    with serving(state, listen_host, listen_port) as address:
+    with stopping_on_signals(follower.stop), serving(state, listen_host, listen_port) as address:
         say(f"listening on {format_address(*address)}")
         follower.run(state)

@@ -46,8 +46,10 @@ class State(Collector):
         # Scrapes take turns, so that many at once need no more memory than one.
         self._scrape_lock = threading.Lock()
 
+    def begin_recording(self) -> None:
+        """The target is not up until the header comes."""
+
     def add(self, record: Record, recording: Profile, cgroup: str | None = None) -> None:
-        """`recording` is the recorder's own profile, and `cgroup` the folder that it follows."""
         source = recording.sources[-1]
         self._recent.add(record, recording)
         with self._counters_lock:

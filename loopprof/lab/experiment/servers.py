@@ -59,8 +59,9 @@ class _Command:
             with suppress(OSError), socket.create_connection((self._config.bind, port), timeout=1):
                 return
             time.sleep(0.02)
+        address = format_address(self._config.bind, port)
         raise LoopprofError(
-            f"server {self._config.server} did not listen on {format_address(self._config.bind, port)} "
+            f"server {self._config.server} did not listen on {address} "
             f"within {_START_PATIENCE_S} s. Check its command."
         )
 

@@ -4,20 +4,31 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Protocol
 
 from loopprof.collectors.budget import check_budget
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
+from loopprof.collectors.profile import Profile
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.records import Footer, Header, Interval, Record
 from loopprof.collectors.selection import Match, Selection
+from loopprof.collectors.succession import Succession
 from loopprof.collectors.tracer import Request
 from loopprof.collectors.tracers import choose_tracer, likeliest_tracer
-from loopprof.exporter.state import State
-from loopprof.exporter.succession import Succession
 
 # A restart is usually quick. After that, searches are spaced out: each reads much of /proc.
 _PAUSE_STEP_S = 0.1
 _MOST_PAUSE_STEPS = 20
+
+
+class Sink(Protocol):
+    def begin_recording(self) -> None:
+        """Before each attempt to attach. A LoopprofError ends the run."""
+
+    def add(self, record: Record, recording: Profile, cgroup: str | None) -> None:
+        """`recording` is the recorder's own profile, and `cgroup` the folder that it follows."""
+
+    def end_recording(self) -> None: ...
 
 
 class Follower:
@@ -46,13 +57,13 @@ class Follower:
             if not selection.finds_restarts:
                 raise
 
-    def run(self, state: State) -> None:
+    def run(self, sink: Sink) -> None:
         """Returns after `stop`, or when a target that was given by pid exits."""
         match = self._match
         if not match:
             self._check_tracer()
         while not self._stopped and (match := match or self._await_target()):
-            self._trace(match, state)
+            self._trace(match, sink)
             if not self._selection.finds_restarts:
                 return
             match = None
@@ -93,11 +104,12 @@ class Follower:
                     kinds_told.add(type(error))
                     self._say(f"waiting for {self._selection}: {error}")
 
-    def _trace(self, match: Match, state: State) -> None:
+    def _trace(self, match: Match, sink: Sink) -> None:
+        sink.begin_recording()
         succession = Succession(self._selection, match)
 
         def on_record(record: Record) -> None:
-            state.add(record, recorder.profile, match.cgroup)
+            sink.add(record, recorder.profile, match.cgroup)
             if isinstance(record, Header):
                 self._announce(record, recorder, match)
             elif isinstance(record, Footer) and record.reason == "target-exited":
@@ -113,7 +125,7 @@ class Follower:
             if not self._stopped and (isinstance(error, UsageError) or not self._is_gone(match)):
                 raise
         finally:
-            state.end_recording()
+            sink.end_recording()
 
     def _is_gone(self, match: Match) -> bool:
         """Then the fault was not the tracer's: the server died as we attached."""
