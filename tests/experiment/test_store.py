@@ -27,7 +27,7 @@ def test_what_another_user_planted_in_a_shared_folder_is_refused(root, tmp_path,
     for name in "theirs", "link":
         os.lchown(shared / name, 12345, 12345)
     for name in "theirs", "theirs/new", "link", "link/new", ".":
-        with pytest.raises(LoopprofError, match="Give a new folder"):
+        with pytest.raises(LoopprofError, match="folder of your own"):
             write_in(shared / name)
     assert [*precious.iterdir(), *(shared / "theirs").iterdir()] == []
     open_store(shared / "new/results")

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.safe_paths import make_private_folder
 from loopprof.lab.experiment.machine import Machine
 from loopprof.lab.experiment.plan import Cell, StagePlan
 from loopprof.lab.experiment.results import RUN_FORMAT, Run
-from loopprof.lab.folders import make_own_folder
 
 RUN_SUFFIX = ".run.json"
 PROFILE_SUFFIX = ".loopprof"
@@ -85,9 +85,9 @@ class Store:
 def opened_store(root: Path) -> Iterator[Store]:
     """Makes or reopens the folder, and keeps any other experiment out of it."""
     try:
-        if root.is_dir() and any(root.iterdir()) and not (root / ".loopprof").exists():
+        make_private_folder(root)
+        if any(root.iterdir()) and not (root / ".loopprof").exists():
             raise UsageError(f"{root} holds other files. Give -o a new or empty folder.")
-        make_own_folder(root)
         with (root / ".loopprof").open("a") as marker:
             try:
                 fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
