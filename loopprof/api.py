@@ -11,6 +11,7 @@ from loopprof.collectors.errors import UsageError
 from loopprof.collectors.reader import read_profile
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.records import Header, Record
+from loopprof.collectors.timeline import Timeline
 from loopprof.collectors.tracer import Request
 from loopprof.collectors.window import Moment, Window
 from loopprof.reports.analysis import Analysis
@@ -75,10 +76,11 @@ def analyse(
         raise UsageError(f"there is no format {format!r}. Choose from {', '.join(formats)}.")
     if by not in (None, *get_args(Grouping)):
         raise UsageError(f"cannot group by {by!r}. Choose host, process or thread.")
-    profile = read_profile(map(Path, paths), window)
+    timeline = Timeline() if format == "html" else None
+    profile = read_profile(map(Path, paths), window, timeline.add if timeline else None)
     if calibration is not None:
         supply_calibration(profile, Path(calibration))
-    return Analysis(build_report(profile, by, raw), profile, by, raw)
+    return Analysis(build_report(profile, by, raw), profile, by, raw, timeline)
 
 
 def report(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from loopprof.collectors.profile import Profile
+from loopprof.collectors.timeline import Timeline
 from loopprof.reports.groups import Grouping
 from loopprof.reports.model import Report
 
@@ -14,3 +15,5 @@ class Analysis:
     profile: Profile
     by: Grouping | None
     raw: bool
+    # Only for a format that plots it, since it slows the reading.
+    timeline: Timeline | None = None

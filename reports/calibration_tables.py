@@ -4,16 +4,21 @@ from collections.abc import Callable, Iterator
 
 from loopprof.collectors.calibration import Calibration, Figure, Regime
 from loopprof.reports.document import Block, Heading, Paragraph, Table
-from loopprof.reports.words import UNKNOWN, count, duration, percent
+from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent
 
 _METHODS = {
     "windows": "with the tracer attached and detached",
     "twin": "on a traced server and its untraced twin",
 }
+HOW_TO_READ = Paragraph(
+    "Bias is the tracer's reading less the untraced time. The deviation ratio is the tracer's "
+    "scatter over the server's, and a small p says that the two differ. Durations are skewed, so "
+    "trust Brown-Forsythe over the F-test."
+)
 
 
 def _signed(figure: Figure) -> str:
-    return f"{round(figure.value):+,} ± {figure.margin:,.0f} ns"
+    return Rounded(f"{round(figure.value):+,} ± {figure.margin:,.0f} ns", figure.value)
 
 
 def _share(fraction: float) -> str:
@@ -43,7 +48,7 @@ def _cost_cells(regime: Regime) -> dict[str, str]:
 
 
 def _p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
+    return Rounded("<0.001" if p < 0.001 else f"{p:.3f}", p)
 
 
 def _role_rows(load: str, regime: Regime) -> Iterator[list[str]]:
@@ -52,16 +57,21 @@ def _role_rows(load: str, regime: Regime) -> Iterator[list[str]]:
         if precision := regime.precision.get(role):
             bounds = f"{precision.deviation_ratio_low:.2f} to {precision.deviation_ratio_high:.2f}"
             scatter = [
-                f"{precision.deviation_ratio:.2f} ({bounds})",
+                Rounded(f"{precision.deviation_ratio:.2f} ({bounds})", precision.deviation_ratio),
                 _p_value(precision.f_test_p),
                 _p_value(precision.brown_forsythe_p),
             ]
         yield [duration(reference_ns), _signed(regime.bias_of(role)), *scatter, load, role]
 
 
-def _one_tracer(calibration: Calibration) -> Iterator[Block]:
-    hot, cold, host = calibration.hot, calibration.cold, calibration.host
-    yield Heading(f"{calibration.tracer} on {host.name} ({host.cpu or host.arch}, {host.kernel})")
+def subject_of(calibrations: list[Calibration]) -> str:
+    """They are all of one host."""
+    tracers, host = ", ".join(each.tracer for each in calibrations), calibrations[0].host
+    return f"{tracers} on {host.name} ({host.cpu or host.arch}, {host.kernel})"
+
+
+def conditions(calibration: Calibration) -> Iterator[Block]:
+    hot, cold = calibration.hot, calibration.cold
     yield Paragraph(
         f"From {hot.pairs} hot and {cold.pairs} cold pairs of bursts, "
         f"{_METHODS[calibration.method]}. Intervals are 95%."
@@ -69,10 +79,16 @@ def _one_tracer(calibration: Calibration) -> Iterator[Block]:
     if not calibration.conclusive:
         yield Paragraph(
             "Warning: the host is too noisy to conclude. Do not rely on the figures below. "
-            "Calibrate when it is quieter, or with a longer -d."
+            "Calibrate when it is quieter, or with a longer -d.",
+            "warning",
         )
+
+
+def tables(calibration: Calibration) -> Iterator[Block]:
+    hot, cold = calibration.hot, calibration.cold
     hot_cells, cold_cells = _cost_cells(hot), _cost_cells(cold)
-    yield Table(["hot", "cold", "figure"], [[hot_cells[k], cold_cells[k], k] for k in hot_cells])
+    rows = [[hot_cells[name], cold_cells[name], name] for name in hot_cells]
+    yield Table(["hot", "cold", "figure"], rows, sortable=False)
     yield Heading(
         f"{calibration.tracer} against the server's own timing, on calls that did not sleep"
     )
@@ -89,11 +105,7 @@ def _one_tracer(calibration: Calibration) -> Iterator[Block]:
 
 
 def lay_out_calibrations(calibrations: list[Calibration]) -> list[Block]:
-    return [
-        *(block for calibration in calibrations for block in _one_tracer(calibration)),
-        Paragraph(
-            "Bias is the tracer's reading less the untraced time. The deviation ratio is the "
-            "tracer's scatter over the server's, and a small p says that the two differ. Durations "
-            "are skewed, so trust Brown-Forsythe over the F-test."
-        ),
-    ]
+    blocks: list[Block] = []
+    for each in calibrations:
+        blocks += [Heading(subject_of([each])), *conditions(each), *tables(each)]
+    return [*blocks, HOW_TO_READ]

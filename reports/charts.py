@@ -1,24 +1,22 @@
 """Line charts and density plots of repeated runs."""
 
-import io
 import statistics
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import NullFormatter
 from scipy import stats
 
+from loopprof.reports.plots import style
+from loopprof.reports.plots.style import Chart
 from loopprof.reports.words import printable
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers, with grey for their yellow.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "black", "grey")
-_MARKERS = "os^Dv<>P"
-_PANEL_INCHES = (3.6, 2.6)
+_PANEL_INCHES = (3.2, 2.6)
 _LOG_SCALE_SPAN = 50
 _DENSITY_COLUMNS = 3
 
@@ -34,52 +32,17 @@ class Point:
 Lines = dict[str, list[Point]]
 Samples = dict[str, list[float]]
 
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a name with dollar signs stays text
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.grid": True,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "grid.alpha": 0.25,
-    "legend.frameon": False,
-}
-
-
-def _grid(title: str, rows: int, columns: int) -> Figure:
-    size = max(columns * _PANEL_INCHES[0], 6.5), rows * _PANEL_INCHES[1] + 0.9
-    figure = Figure(figsize=size, layout="constrained")
-    figure.suptitle(printable(title), fontweight="bold")
-    return figure
-
-
-def _png(figure: Figure) -> bytes:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=100)
-    return image.getvalue()
-
-
-def _plain(value: float, _: int) -> str:
-    return f"{value:,.10g}"
-
-
-def _colour(index: int) -> str:
-    return _COLOURS[index % len(_COLOURS)]
-
-
-def _marker(index: int) -> str:
-    return _MARKERS[index % len(_MARKERS)]
-
 
 def _draw_line(axes: Axes, points: list[Point], index: int) -> None:
     points = sorted((point for point in points if point.values), key=lambda point: point.x)
-    colour = _colour(index)
+    colour = style.colour(index)
     means = [statistics.fmean(point.values) for point in points]
     axes.plot([point.x for point in points], means, color=colour, linewidth=1.3)
     for point, mean in zip(points, means, strict=True):
         axes.vlines(point.x, min(point.values), max(point.values), colour, linewidth=0.8)
-        face = "white" if point.hollow else colour
-        axes.plot(point.x, mean, _marker(index), color=colour, markerfacecolor=face, markersize=5)
+        face = style.PAPER if point.hollow else colour
+        marker = style.marker(index)
+        axes.plot(point.x, mean, marker, color=colour, markerfacecolor=face, markersize=5)
 
 
 def _scale_y(axes: Axes, label: str, panels: list[Lines]) -> None:
@@ -94,67 +57,86 @@ def _scale_y(axes: Axes, label: str, panels: list[Lines]) -> None:
         top = max(values, default=0) or 1
         axes.set_ylim(-0.03 * top, 1.06 * top)
     axes.set_ylabel(label)
-    axes.yaxis.set_major_formatter(FuncFormatter(_plain))
+    style.plain_ticks(axes.yaxis)
+
+
+def _chart(name: str, title: str, rows: int, columns: int, draw: Callable[[Figure], None]) -> Chart:
+    # Panels side by side cannot be made as narrow as a phone.
+    width_inches = max(columns * _PANEL_INCHES[0], style.WIDE_INCHES) if columns > 1 else None
+    return Chart(name, title, draw, rows * _PANEL_INCHES[1] + 0.3, width_inches=width_inches)
+
+
+def _draw_lines(
+    x_label: str, rows: dict[str, dict[str, Lines]], x_names: list[str] | None, figure: Figure
+) -> None:
+    first_row = next(iter(rows.values()))
+    names = list(dict.fromkeys(name for lines in first_row.values() for name in lines))
+    grid = figure.subplots(len(rows), len(first_row), sharex=True, sharey="row", squeeze=False)
+    for row, (y_label, panels) in zip(grid, rows.items(), strict=True):
+        for axes, lines in zip(row, panels.values(), strict=True):
+            for name, points in lines.items():
+                _draw_line(axes, points, names.index(name))
+        _scale_y(row[0], y_label, list(panels.values()))
+    for top, bottom, panel in zip(grid[0], grid[-1], first_row, strict=True):
+        top.set_title(printable(panel))
+        bottom.set_xlabel(x_label)
+        if x_names:
+            bottom.set_xticks(range(len(x_names)), x_names)
+        else:
+            bottom.locator_params(axis="x", nbins=4 if style.is_narrow(figure) else 5)
+            style.plain_ticks(bottom.xaxis)
+    if len(names) > 1:
+        indexes = range(len(names))
+        keys = [Line2D([], [], color=style.colour(i), marker=style.marker(i)) for i in indexes]
+        style.add_legend(figure, keys, names)
 
 
 def line_chart(
-    title: str, x_label: str, rows: dict[str, dict[str, Lines]], x_names: list[str] | None = None
-) -> bytes:
+    name: str,
+    title: str,
+    x_label: str,
+    rows: dict[str, dict[str, Lines]],
+    x_names: list[str] | None = None,
+) -> Chart:
     """A row of panels for each quantity. With `x_names`, each x is an index into them."""
-    first_row = next(iter(rows.values()))
-    names = list(dict.fromkeys(name for lines in first_row.values() for name in lines))
-    with matplotlib.rc_context(_STYLE):
-        figure = _grid(title, len(rows), len(first_row))
-        grid = figure.subplots(len(rows), len(first_row), sharex=True, sharey="row", squeeze=False)
-        for row, (y_label, panels) in zip(grid, rows.items(), strict=True):
-            for axes, lines in zip(row, panels.values(), strict=True):
-                for name, points in lines.items():
-                    _draw_line(axes, points, names.index(name))
-            _scale_y(row[0], y_label, list(panels.values()))
-        for top, bottom, panel in zip(grid[0], grid[-1], first_row, strict=True):
-            top.set_title(printable(panel))
-            bottom.set_xlabel(x_label)
-            if x_names:
-                bottom.set_xticks(range(len(x_names)), x_names)
-            else:
-                bottom.locator_params(axis="x", nbins=5)
-                bottom.xaxis.set_major_formatter(FuncFormatter(_plain))
-        if len(names) > 1:
-            keys = [Line2D([], [], color=_colour(i), marker=_marker(i)) for i in range(len(names))]
-            labels = list(map(printable, names))
-            figure.legend(keys, labels, loc="outside lower center", ncols=min(len(names), 4))
-        return _png(figure)
+    panels = [panel for row in rows.values() for panel in row.values()]
+    note = "The mean and the range of the runs."
+    if any(point.hollow for lines in panels for line in lines.values() for point in line):
+        note += " At a hollow mark, the client was the bottleneck."
+    draw = partial(_draw_lines, x_label, rows, x_names)
+    return replace(_chart(name, title, len(rows), len(panels) // len(rows), draw), note=note)
 
 
 def _draw_densities(axes: Axes, samples: Samples) -> None:
-    for index, (name, values) in enumerate(samples.items()):
-        colour = _colour(index)
-        axes.plot(
-            values, [0] * len(values), "|", color=colour, markersize=12, label=printable(name)
-        )
+    keys = []
+    for index, values in enumerate(samples.values()):
+        look = style.line_style(index)
+        axes.plot(values, [0] * len(values), "|", color=look["color"], markersize=12)
+        keys.append(Line2D([], [], **look))
         if len(set(values)) > 1:
             margin = 2 * statistics.stdev(values)
             xs = np.linspace(max(min(values) - margin, 0), max(values) + margin, 200)
             density = stats.gaussian_kde(values)(xs)
-            axes.plot(xs, density, color=colour)
-            axes.fill_between(xs, density, color=colour, alpha=0.15)
+            axes.plot(xs, density, **look)
+            axes.fill_between(xs, density, color=look["color"], alpha=0.15)
     axes.set_yticks([])
     axes.set_ylabel("density")
-    axes.locator_params(axis="x", nbins=5)
-    axes.xaxis.set_major_formatter(FuncFormatter(_plain))
-    axes.legend()
+    axes.locator_params(axis="x", nbins=4)
+    style.plain_ticks(axes.xaxis)
+    axes.legend(keys, [style.label(name) for name in samples])
 
 
-def density_chart(title: str, x_label: str, panels: dict[str, Samples]) -> bytes:
-    """A smoothed curve for each sample, over a tick for each run."""
+def density_chart(name: str, title: str, x_label: str, panels: dict[str, Samples]) -> Chart:
     columns = min(len(panels), _DENSITY_COLUMNS)
     rows = -(-len(panels) // columns)
-    with matplotlib.rc_context(_STYLE):
-        figure = _grid(title, rows, columns)
+
+    def draw(figure: Figure) -> None:
         for number, (panel, samples) in enumerate(panels.items(), 1):
             first = figure.axes[0] if figure.axes else None
             axes = figure.add_subplot(rows, columns, number, sharex=first)
             _draw_densities(axes, samples)
             axes.set_title(printable(panel))
             axes.set_xlabel(x_label)
-        return _png(figure)
+
+    note = "A smoothed curve over a tick for each run."
+    return replace(_chart(name, title, rows, columns, draw), note=note)

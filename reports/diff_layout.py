@@ -2,6 +2,7 @@
 
 import csv
 import io
+import sys
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
@@ -18,7 +19,7 @@ from loopprof.reports.significance_words import (
     signed_percent,
 )
 from loopprof.reports.spreadsheet import inert
-from loopprof.reports.words import UNKNOWN, duration, plural
+from loopprof.reports.words import UNKNOWN, Rounded, duration, plural
 
 _LABELS = {
     "reply_rate": "replies a second",
@@ -31,12 +32,16 @@ _LABELS = {
 }
 
 
-def _label(quantity: str) -> str:
+def quantity_label(quantity: str) -> str:
     return _LABELS.get(quantity, quantity)
 
 
-def _full_name(row: Row) -> str:
-    return _label(row.quantity) if row.name == "client" else f"{row.name} {_label(row.quantity)}"
+def full_name(row: Row) -> str:
+    return (
+        quantity_label(row.quantity)
+        if row.name == "client"
+        else f"{row.name} {quantity_label(row.quantity)}"
+    )
 
 
 def _cells(row: Row, means: Means | None) -> list[str]:
@@ -44,9 +49,10 @@ def _cells(row: Row, means: Means | None) -> list[str]:
     return [words(means.before), words(means.after)] if means else ["", ""]
 
 
-def _change(row: Row) -> str:
+def change_words(row: Row) -> str:
     if row.change is None:
-        return "new" if row.compared.before == 0 and row.compared.after else UNKNOWN
+        is_new = row.compared.before == 0 and row.compared.after
+        return Rounded("new", sys.float_info.max) if is_new else UNKNOWN
     return signed_percent(row.change)
 
 
@@ -69,11 +75,11 @@ def _table(diff: Diff, rows: list[Row], name: Callable[[Row], str], title: str) 
         add(["before", "after"], lambda row: _cells(row, row.compared))
     if rows[0].per_unit:
         add([f"before/{diff.per}", f"after/{diff.per}"], lambda row: _cells(row, row.per_unit))
-    add(["change"], lambda row: [_change(row)])
+    add(["change"], lambda row: [change_words(row)])
     if tested:
         add(["interval"], lambda row: [interval_words(row.tests, row.compared.before)])
     add([title], lambda row: [name(row) + (" *" if _is_significant(row) else "")])
-    return Table(columns, body)
+    return Table(columns, body, sortable=rows[0].scope != "overall")
 
 
 def _side(word: str, side: SideSummary) -> str:
@@ -84,53 +90,52 @@ def _side(word: str, side: SideSummary) -> str:
 def regression_words(diff: Diff) -> str:
     rows = {row.quantity: row for row in diff.rows if row.scope == "overall"}
     return ", ".join(
-        f"{_full_name(rows[name])} {_change(rows[name])}" if name in rows else f"finding {name}"
+        f"{full_name(rows[name])} {change_words(rows[name])}" if name in rows else f"finding {name}"
         for name in diff.regressions
     )
 
 
-def _verdict(diff: Diff) -> Iterator[Block]:
-    tests = [row.tests for row in diff.rows if row.tests]
+def verdict(diff: Diff) -> Iterator[Block]:
+    tested = [row.tests for row in diff.rows if row.tests]
     words = f"Changes are per {diff.per or 'second'}. "
-    if not tests:
+    if not tested:
         words += (
             f"No significance is claimed: that takes {MIN_RUNS} runs or more a side, and the "
             "intervals of one run are not independent runs."
         )
-    elif found := sum(each.significant for each in tests):
-        words += f"{found} of {len(tests)} figures differ significantly, and are marked *."
+    elif found := sum(each.significant for each in tested):
+        words += f"{found} of {len(tested)} figures differ significantly, and are marked *."
     else:
-        words += f"No significant difference in any of {len(tests)} figures."
+        words += f"No significant difference in any of {len(tested)} figures."
     yield Paragraph(words)
     if diff.regressions:
-        yield Paragraph(f"Worse{'' if tests else ', untested'}: {regression_words(diff)}.")
+        words = f"Worse{'' if tested else ', untested'}: {regression_words(diff)}."
+        yield Paragraph(words, "critical")
 
 
-def _by(diff: Diff, scope: Scope) -> Iterator[Block]:
+def tables_by(diff: Diff, scope: Scope) -> Iterator[Block]:
     rows = [row for row in diff.rows if row.scope == scope]
     for quantity in sorted({row.quantity for row in rows}, key=lambda name: name == "calls"):
-        label = _label(quantity)
+        label = quantity_label(quantity)
         yield Heading(f"{label[0].upper()}{label[1:]} by {scope}")
         yield _table(diff, [r for r in rows if r.quantity == quantity], lambda r: r.name, scope)
 
 
-def _findings(diff: Diff) -> Iterator[Block]:
-    if diff.findings:
-        yield Heading("Findings")
+def findings(diff: Diff) -> Iterator[Block]:
     for finding in diff.findings:
         yield Paragraph(
             f"{finding.status.capitalize()}: {finding.id}, in {finding.runs_before} of "
             f"{plural(diff.before.runs, 'run')} before and {finding.runs_after} of "
-            f"{diff.after.runs} after. {finding.summary}"
+            f"{diff.after.runs} after. {finding.summary}",
+            "warning" if finding.status in ("came", "stayed") else None,
         )
 
 
-def _tests(diff: Diff) -> Iterator[Block]:
+def tests(diff: Diff) -> Iterator[Block]:
     tested = [(row, row.tests) for row in diff.rows if row.tests]
     if not tested:
         return
-    yield Heading("Tests")
-    rows = [[*cells_of_tests(t), _full_name(row)] for row, t in tested if row.scope != "call"]
+    rows = [[*cells_of_tests(t), full_name(row)] for row, t in tested if row.scope != "call"]
     yield Table([*TEST_COLUMNS, "figure"], rows, word_columns=2)
     yield Paragraph(
         f"Corrected for {len(tested)} comparisons (Benjamini-Hochberg), which makes the intervals "
@@ -138,19 +143,33 @@ def _tests(diff: Diff) -> Iterator[Block]:
     )
 
 
-def _lay_out(diff: Diff) -> list[Block]:
-    blocks: list[Block] = [
-        Paragraph(_side("Before", diff.before)),
-        Paragraph(_side("After", diff.after)),
-        *(Paragraph(f"Warning: {warning}") for warning in diff.warnings),
-        *_verdict(diff),
-        *_findings(diff),
-    ]
+def opening(diff: Diff) -> Iterator[Block]:
+    yield Paragraph(_side("Before", diff.before))
+    yield Paragraph(_side("After", diff.after))
+    yield from (Paragraph(f"Warning: {warning}", "warning") for warning in diff.warnings)
+
+
+def overall(diff: Diff) -> Iterator[Block]:
     for name in "client", "server":
         if rows := [row for row in diff.rows if row.scope == "overall" and row.name == name]:
-            title = f"At the {name}"
-            blocks += [Heading(title), _table(diff, rows, lambda r: _label(r.quantity), "figure")]
-    return [*blocks, *_by(diff, "role"), *_by(diff, "call"), *_tests(diff)]
+            yield Heading(f"At the {name}")
+            yield _table(diff, rows, lambda row: quantity_label(row.quantity), "figure")
+
+
+def _under(title: str, blocks: Iterator[Block]) -> list[Block]:
+    return [Heading(title), *body] if (body := list(blocks)) else []
+
+
+def _lay_out(diff: Diff) -> list[Block]:
+    return [
+        *opening(diff),
+        *verdict(diff),
+        *_under("Findings", findings(diff)),
+        *overall(diff),
+        *tables_by(diff, "role"),
+        *tables_by(diff, "call"),
+        *_under("Tests", tests(diff)),
+    ]
 
 
 def _as_csv(diff: Diff) -> str:

@@ -16,7 +16,7 @@ from loopprof.reports.spreadsheet import as_csv
 
 # These need only a Report.
 TextFormat = Literal["text", "json", "csv", "markdown"]
-Format = Literal["text", "json", "csv", "markdown", "pprof", "folded"]
+Format = Literal["text", "json", "csv", "markdown", "html", "pprof", "folded"]
 BINARY_FORMATS = ("pprof",)
 
 
@@ -32,8 +32,16 @@ RENDERERS: dict[str, Callable[[Report], str]] = {
     "markdown": lambda report: as_markdown(lay_out(report)),
 }
 
+
+def _as_html(analysis: Analysis) -> bytes:
+    from loopprof.reports.page.report import report_page
+
+    return report_page(analysis).encode()
+
+
 # These need the profile too.
 EXPORTERS: dict[str, Callable[[Analysis], bytes]] = {
+    "html": _as_html,
     "pprof": as_pprof,
     "folded": as_folded,
 }

@@ -20,12 +20,17 @@ def signed_percent(fraction: float) -> str:
     return Rounded(f"{100 * fraction:+z,.{0 if abs(fraction) >= 0.9995 else 1}f}%", fraction)
 
 
-def interval_words(tests: Tests | None, before: float | None) -> str:
+def interval_bounds(tests: Tests | None, before: float | None) -> tuple[float, float] | None:
     """The interval of the difference, as a share of the mean before. Nothing falls below 0."""
     if not tests or not before:
-        return UNKNOWN
+        return None
     low, high = (max(bound / before, -1) for bound in tests.interval)
-    return Rounded(f"{signed_percent(low)} to {signed_percent(high)}", low)
+    return low, high
+
+
+def interval_words(tests: Tests | None, before: float | None) -> str:
+    bounds = interval_bounds(tests, before)
+    return Rounded(" to ".join(map(signed_percent, bounds)), bounds[0]) if bounds else UNKNOWN
 
 
 def _p(value: float | None) -> str:

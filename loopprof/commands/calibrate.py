@@ -1,6 +1,6 @@
 """loopprof calibrate"""
 
-import sys
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import quote
@@ -43,6 +43,10 @@ def _measure(tracer: Tracer, duration_s: float) -> Calibration:
 def _render(results: list[Calibration], format: str, plot: Path) -> str:
     if format == "json":
         return as_json(Calibrations(format=1, calibrations=results))
+    if format == "html":
+        from loopprof.reports.page.calibration import calibration_page
+
+        return calibration_page(results)
     blocks = lay_out_calibrations(results)
     if format == "text":
         return as_text(blocks)
@@ -55,8 +59,12 @@ def calibrate(
         typer.Option("--tracer", metavar="NAME", help="A tracer to calibrate. May be repeated."),
     ] = None,
     format: Annotated[
-        Literal["text", "json", "markdown"], typer.Option(help="The form of the result.")
+        Literal["text", "json", "markdown", "html"], typer.Option(help="The form of the result.")
     ] = "text",
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="OUT", readable=False, help="Where to write it."),
+    ] = Path("-"),
     duration_s: Annotated[
         float,
         typer.Option("--duration", "-d", metavar="SECONDS", help="How long to measure each."),
@@ -81,15 +89,19 @@ def calibrate(
         raise UsageError(f"--plot takes a file that ends in .png, .svg or .pdf, not {plot}.")
     tracers = [choose_tracer(name) for name in dict.fromkeys(tracer_names or ())]
     folder = store_folder()
-    with OutputFile(plot or folder / "calibration.png") as image:
+    plot = plot or folder / "calibration.png"
+    if os.path.realpath(output) == os.path.realpath(plot):
+        raise UsageError(f"-o {output} would overwrite the plot. Give another path.")
+    with OutputFile(output) as destination, OutputFile(plot) as image:
         for tracer in tracers:
             tracer.check()
         results = [_measure(tracer, duration_s) for tracer in tracers or [choose_tracer(None)]]
-        sys.stdout.write(_render(results, format, image.path))
+        destination.write(_render(results, format, plot).encode())
 
-        from loopprof.reports.calibration_plot import plot_calibrations
+        from loopprof.reports.calibration_plot import calibration_chart
+        from loopprof.reports.plots.style import image_of
 
-        image.write(plot_calibrations(results, image_format))
+        image.write(image_of(calibration_chart(results), image_format))
     say(f"plotted in {image.path}")
     if noisy := [result.tracer for result in results if not result.conclusive]:
         raise LoopprofError(

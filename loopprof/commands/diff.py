@@ -37,7 +37,8 @@ def diff(
         ),
     ] = None,
     format: Annotated[
-        Literal["text", "json", "csv", "markdown"], typer.Option(help="The form of the result.")
+        Literal["text", "json", "csv", "markdown", "html"],
+        typer.Option(help="The form of the result."),
     ] = "text",
     output: Annotated[
         Path,
@@ -74,10 +75,15 @@ def diff(
                 "cannot judge a regression: a side has no total CPU time. Record both with "
                 "--tracer libbpf, or compare the runs of an experiment."
             )
-        # Text and Markdown carry their warnings, where whoever reads the figures will see them.
+        # The other formats carry their warnings, where whoever reads the figures will see them.
         for warning in result.warnings if format in ("json", "csv") else ():
             say(f"loopprof: warning: {warning}")
-        destination.write(RENDERERS[format](result).encode())
+        if format == "html":
+            from loopprof.reports.page.diff import diff_page
+
+            destination.write(diff_page(result).encode())
+        else:
+            destination.write(RENDERERS[format](result).encode())
     if fail_on_regression and result.regressions:
         say(f"loopprof: regression: {regression_words(result)}.")
         raise typer.Exit(REGRESSION_STATUS)

@@ -4,7 +4,7 @@ import itertools
 import signal
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -59,6 +59,9 @@ def experiment(
     quick: Annotated[
         bool, typer.Option("--quick", help="Fewer and shorter runs: about two minutes.")
     ] = False,
+    format: Annotated[
+        Literal["markdown", "html"], typer.Option(help="With html, write report.html too.")
+    ] = "markdown",
 ) -> None:
     """Run a matrix of servers and loads, and write tables, figures and a report.
 
@@ -96,9 +99,9 @@ def experiment(
         # Only now, since it brings SciPy and matplotlib, and their threads.
         from loopprof.lab.experiment.writeup import write_results
 
-        for warning in write_results(chosen, plans, saved, here):
+        for warning in write_results(chosen, plans, saved, here, html=format == "html"):
             say(f"loopprof: warning: {warning}")
-    print(printable(str(root / "report.md")))
+    print(printable(str(root / ("report.html" if format == "html" else "report.md"))))
     if progress.failures:
         raise LoopprofError(
             f"{progress.failures} of {plural(total, 'run')} failed, and the report says why. "

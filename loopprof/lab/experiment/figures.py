@@ -6,6 +6,7 @@ from loopprof.lab.experiment.config import NUMERIC_AXES
 from loopprof.lab.experiment.metrics import METRICS
 from loopprof.lab.experiment.outcome import StageOutcome
 from loopprof.reports.charts import Lines, Point, density_chart, line_chart
+from loopprof.reports.plots.style import Chart
 
 _X_LABELS = {"rate": "offered requests/s", "idle": "idle connections"}
 # More side by side would be too small to read.
@@ -18,7 +19,7 @@ def _x_axis(outcome: StageOutcome) -> str | None:
     return plan.stage.design.x or next((a for a in numeric if a != plan.stage.design.lines), None)
 
 
-def _line_charts(outcome: StageOutcome, x: str) -> Iterator[bytes]:
+def _line_charts(outcome: StageOutcome, x: str) -> Iterator[Chart]:
     design = outcome.plan.stage.design
     others = [axis for axis in outcome.plan.varying if axis != x]
     line_axes = [design.lines] if design.lines else others[:1]
@@ -41,18 +42,17 @@ def _line_charts(outcome: StageOutcome, x: str) -> Iterator[bytes]:
                 if (lines := row.get(config.label(panel_axes))) is not None:
                     lines.setdefault(config.label(line_axes), []).append(point)
         x_label = _X_LABELS.get(x, x.replace("_", " "))
-        yield line_chart(outcome.plan.stage.title, x_label, rows, x_names)
+        stage = outcome.plan.stage
+        name = f"{stage.name}.{first // _MAX_PANELS + 1}" if first else stage.name
+        yield line_chart(name, stage.title, x_label, rows, x_names)
 
 
-def figures_of(outcome: StageOutcome) -> dict[str, bytes]:
-    """PNG images, by file name."""
+def figures_of(outcome: StageOutcome) -> Iterator[Chart]:
     stage = outcome.plan.stage
-    figures: dict[str, bytes] = {}
     if not stage.design.plot or not any(cell.good_runs for cell in outcome.cells):
-        return figures
+        return
     if x := _x_axis(outcome):
-        for number, image in enumerate(_line_charts(outcome, x), 1):
-            figures[f"{stage.name}{f'.{number}' if number > 1 else ''}.png"] = image
+        yield from _line_charts(outcome, x)
     metric = METRICS[stage.design.plot[0]]
     for axis in outcome.plan.compared:
         panels = {
@@ -60,7 +60,4 @@ def figures_of(outcome: StageOutcome) -> dict[str, bytes]:
             for label, cells in outcome.groups_along(axis).items()
         }
         if panels:
-            figures[f"{stage.name}.by-{axis}.png"] = density_chart(
-                stage.title, metric.label, panels
-            )
-    return figures
+            yield density_chart(f"{stage.name}.by-{axis}", stage.title, metric.label, panels)

@@ -1,7 +1,8 @@
-"""Writes report.md, the figures and the CSV files, from the runs that are saved."""
+"""Writes the report, the figures and the CSV files, from the runs that are saved."""
 
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from loopprof.lab.experiment import network, pinning, spreadsheets, tables
 from loopprof.lab.experiment.config import Config
@@ -12,6 +13,8 @@ from loopprof.lab.experiment.plan import StagePlan
 from loopprof.lab.experiment.recipe import Recipe
 from loopprof.lab.experiment.store import Store
 from loopprof.reports.document import Block, Heading, Paragraph, Table, as_markdown
+from loopprof.reports.page.frame import Part, Section, as_page
+from loopprof.reports.plots.style import Chart, image_of
 from loopprof.reports.words import count, plural
 
 
@@ -75,7 +78,7 @@ def _settings(plan: StagePlan) -> str:
 
 def _failures(outcome: StageOutcome) -> Iterator[Block]:
     rows = [
-        [str(repetition), cell.config.label(outcome.plan.varying), run.error]
+        [count(repetition), cell.config.label(outcome.plan.varying), run.error]
         for cell in outcome.cells
         for repetition, run in cell.runs.items()
         if run.error
@@ -85,17 +88,17 @@ def _failures(outcome: StageOutcome) -> Iterator[Block]:
         yield Table(["repetition", "configuration", "why"], rows, word_columns=2)
 
 
-def _stage_sections(outcome: StageOutcome, figure_names: list[str]) -> Iterator[str]:
+def _stage(outcome: StageOutcome) -> Section:
     plan = outcome.plan
-    yield as_markdown([Heading(plan.stage.title), *(Paragraph(f"Note: {n}") for n in plan.notes)])
+    parts: list[Part] = [Paragraph(f"Note: {note}") for note in plan.notes]
     if plan.cells:
-        yield as_markdown([Paragraph(_settings(plan))])
-        yield from (f"![{plan.stage.name}](figures/{name})\n" for name in figure_names)
-        parts = tables.results_table, tables.statistics_table, tables.call_tables, _failures
-        yield as_markdown([block for part in parts for block in part(outcome)])
+        parts += [Paragraph(_settings(plan)), *figures_of(outcome)]
+        makers = tables.results_table, tables.statistics_table, tables.call_tables, _failures
+        parts += [block for make in makers for block in make(outcome)]
+    return Section(plan.stage.title, parts)
 
 
-def _machine(machine: Machine) -> list[Block]:
+def _machine(machine: Machine) -> Section:
     facts = {
         "host": machine.name,
         "system": f"{machine.os} {machine.kernel}, {machine.arch}",
@@ -105,27 +108,38 @@ def _machine(machine: Machine) -> list[Block]:
         "open files": count(machine.open_files),
     }
     rows = [list(item) for item in (facts | machine.tcp).items()]
-    return [Heading("Machine"), Table(["setting", "value"], rows, word_columns=2)]
+    return Section("Machine", [Table(["setting", "value"], rows, word_columns=2, sortable=False)])
+
+
+def _write_markdown(root: Path, title: str, opening: list[Block], sections: list[Section]) -> None:
+    (root / "figures").mkdir(exist_ok=True)
+    pieces = [as_markdown([Heading(title)]).removeprefix("#"), as_markdown(opening)]
+    for section in sections:
+        pieces.append(as_markdown([Heading(section.title)]))
+        for part in section.parts:
+            if isinstance(part, Chart):
+                (root / "figures" / f"{part.name}.png").write_bytes(image_of(part, "png"))
+                pieces.append(f"![{part.name}](figures/{part.name}.png)\n")
+            elif isinstance(part, Block):
+                pieces.append(as_markdown([part]))
+    (root / "report.md").write_text("\n".join(pieces), encoding="utf-8")
 
 
 def write_results(
-    recipe: Recipe, plans: list[StagePlan], store: Store, machine: Machine
+    recipe: Recipe, plans: list[StagePlan], store: Store, machine: Machine, html: bool = False
 ) -> list[str]:
     """Returns the warnings that the report carries."""
     outcomes = [outcome_of(plan, store) for plan in plans]
     root = store.root
     (root / "results.csv").write_text(spreadsheets.results_csv(outcomes), encoding="utf-8")
     (root / "calls.csv").write_text(spreadsheets.calls_csv(outcomes), encoding="utf-8")
-    (root / "figures").mkdir(exist_ok=True)
     warnings = list(dict.fromkeys(_warnings(outcomes)))
-    opening = [*_conditions(recipe, outcomes), *(f"Warning: {warning}" for warning in warnings)]
-    title = as_markdown([Heading(recipe.title)]).removeprefix("#")
-    sections = [title, as_markdown([Paragraph(text) for text in opening])]
-    for outcome in outcomes:
-        figures = figures_of(outcome)
-        for name, image in figures.items():
-            (root / "figures" / name).write_bytes(image)
-        sections += _stage_sections(outcome, list(figures))
-    sections.append(as_markdown(_machine(machine)))
-    (root / "report.md").write_text("\n".join(sections), encoding="utf-8")
+    opening: list[Block] = [Paragraph(text) for text in _conditions(recipe, outcomes)]
+    opening += [Paragraph(f"Warning: {warning}", "warning") for warning in warnings]
+    sections = [*map(_stage, outcomes), _machine(machine)]
+    _write_markdown(root, recipe.title, opening, sections)
+    page = root / "report.html"
+    # One that an earlier run wrote must not be left with fewer runs than the rest.
+    if html or page.exists():
+        page.write_text(as_page("experiment", recipe.title, opening, sections), encoding="utf-8")
     return warnings

@@ -1,0 +1,179 @@
+"""What the page of a report shows, and in what order."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from loopprof.collectors.calibration import Calibration
+from loopprof.reports import fleet, health_layout, layout
+from loopprof.reports.accuracy import tracing_cost
+from loopprof.reports.analysis import Analysis
+from loopprof.reports.calibration_plot import calibration_chart
+from loopprof.reports.calibration_tables import lay_out_calibrations
+from loopprof.reports.document import Block, Heading, Paragraph
+from loopprof.reports.model import Report
+from loopprof.reports.page import overviews
+from loopprof.reports.page.frame import Fold, Part, Section, as_page
+from loopprof.reports.plots.cpu import cpu_chart
+from loopprof.reports.plots.health import listener_chart, loop_chart
+from loopprof.reports.plots.latency import distribution_chart, heat_chart
+from loopprof.reports.plots.time_axis import TimeAxis
+from loopprof.reports.words import percent, plural
+
+# A page has room for more than a terminal, but must stay small enough to send.
+MAX_FINDINGS = 30
+MAX_ROWS = 200
+MAX_FOLDS = 40
+MAX_STACKS = 10
+MAX_FRAMES = 64
+MAX_CALIBRATIONS = 3
+
+
+def _titled(blocks: Iterable[Block]) -> tuple[str, list[Block]]:
+    heading, *rest = blocks
+    assert isinstance(heading, Heading)
+    return heading.text, rest
+
+
+def _subject(report: Report) -> str:
+    """Says in a saved plot what it is of."""
+    words = f"{_titled(layout.overview(report))[0]}."
+    if report.sampling:
+        words += f" Estimated from {percent(report.observed_fraction)}% of the time."
+    return words + (" Some events were lost." if report.lost else "")
+
+
+def _findings(report: Report) -> list[Block]:
+    blocks = list(health_layout.verdict(report, MAX_FINDINGS))
+    verdict = blocks if report.findings else _titled(blocks)[1]
+    return [*verdict, *fleet.recording_blocks(report, MAX_ROWS)]
+
+
+def _flat_profile(report: Report) -> list[Block]:
+    cost = list(tracing_cost(report))
+    blocks = [block for block in _titled(layout.flat_blocks(report))[1] if block not in cost]
+    return [*blocks, *layout.error_blocks(report), *layout.unfinished_blocks(report)]
+
+
+def _time(analysis: Analysis, axis: TimeAxis, subject: str) -> Part:
+    if not axis.has_steps:
+        return Paragraph(
+            "Nothing is plotted over time, because that takes two intervals or more. Record for "
+            "longer, or with a shorter -i."
+        )
+    return cpu_chart(analysis, axis, subject) or Paragraph(
+        "The target spent no time that this tracer measured, so there is nothing to plot."
+    )
+
+
+def _latency(analysis: Analysis, axis: TimeAxis, subject: str) -> Iterator[Part]:
+    if not analysis.profile.measures("histogram"):
+        yield Paragraph("This tracer does not record how the durations of calls are distributed.")
+    elif distributions := distribution_chart(analysis, subject):
+        if axis.has_steps and (heat := heat_chart(analysis, axis, subject)):
+            yield heat
+        yield distributions
+    else:
+        yield Paragraph("No call was timed from its entry to its return.")
+
+
+def _unwatched(report: Report, what: str, watched: Iterable[bool]) -> Iterator[Block]:
+    """Says which of several recordings a section leaves out."""
+    if indexes := [index for index, seen in enumerate(watched) if not seen]:
+        where = f" on {fleet.labels(report, indexes)}" if len(indexes) < len(report.sources) else ""
+        yield Paragraph(f"The tracer{where} could not {what}.")
+
+
+def _loops(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
+    if not report.loops:
+        yield Paragraph("No event loop was seen.")
+        return
+    if len(report.loops) > MAX_ROWS:
+        yield Paragraph(f"The tables have {MAX_ROWS} of the {len(report.loops):,} loops.")
+    yield from _titled(health_layout.loop_details(report, MAX_ROWS))[1]
+    watched = (origin.loops_watched for origin in report.sources)
+    yield from _unwatched(report, "time each iteration, which a timeline needs", watched)
+    if axis.has_steps and (chart := loop_chart(axis, subject)):
+        yield chart
+
+
+def _listeners(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
+    watched = (origin.listeners_watched for origin in report.sources)
+    yield from _unwatched(report, "watch listeners", watched)
+    if report.listeners == []:
+        yield Paragraph("No listening socket was seen.")
+    elif report.listeners:
+        worst = sorted(report.listeners, key=lambda each: (-each.drops, -each.queue_max))
+        if len(worst) > MAX_ROWS:
+            yield Paragraph(f"The table has the {MAX_ROWS} worst of {len(worst):,} listeners.")
+        yield from _titled(health_layout.listener_blocks(worst[:MAX_ROWS]))[1]
+        if axis.has_steps:
+            yield listener_chart(axis, subject) or Paragraph("No connection was seen to arrive.")
+
+
+def _stalls(report: Report) -> Iterator[Part]:
+    yield from _unwatched(report, "see stalls", (each.loops_watched for each in report.sources))
+    if report.stalls == []:
+        yield Paragraph("No stall was recorded.")
+    if not report.stalls:
+        return
+    distinct = health_layout.distinct_stalls(report)[:MAX_STACKS]
+    for stall in distinct:
+        yield from health_layout.stall_blocks(stall, MAX_FRAMES)
+    if len(report.stalls) > len(distinct):
+        listed = report.stalls[:MAX_ROWS]
+        yield Heading(f"The {plural(len(listed), 'longest stall')}")
+        yield overviews.stall_table(listed)
+
+
+def _groups(report: Report) -> Iterator[Part]:
+    groups = report.groups or []
+    if len(groups) > MAX_FOLDS:
+        listed = f"The table has the {MAX_ROWS} busiest. " if len(groups) > MAX_ROWS else ""
+        yield Paragraph(
+            f"There are {len(groups):,}. {listed}The {MAX_FOLDS} busiest have their flat profiles "
+            "here, and --format csv has them all."
+        )
+    if groups:
+        yield overviews.group_table(report, groups[:MAX_ROWS])
+    for group in groups[:MAX_FOLDS]:
+        yield Fold(*_titled(layout.group_blocks(report, group)))
+
+
+def _calibrations(analysis: Analysis) -> Iterator[Part]:
+    yield from tracing_cost(analysis.report)
+    fitting: list[Calibration] = []
+    for source in analysis.profile.sources:
+        calibration = source.calibration
+        if calibration and not calibration.misfit(source.header) and calibration not in fitting:
+            fitting.append(calibration)
+    if len(fitting) > MAX_CALIBRATIONS:
+        yield Paragraph(f"These are {MAX_CALIBRATIONS} of the {len(fitting):,} calibrations.")
+    for calibration in fitting[:MAX_CALIBRATIONS]:
+        caption = "A recording is corrected by figures between these two, by its own rate of calls."
+        yield replace(calibration_chart([calibration]), caption=caption)
+        yield Fold("All that was measured", lay_out_calibrations([calibration]))
+
+
+def sections_of(analysis: Analysis) -> list[Section]:
+    assert analysis.timeline
+    report = fleet.for_reading(analysis.report)
+    axis = TimeAxis(analysis.profile, analysis.timeline)
+    subject = _subject(report)
+    return [
+        Section("Findings", _findings(report)),
+        Section("Flat profile", _flat_profile(report)),
+        Section("Over time", [_time(analysis, axis, subject)]),
+        Section("Latency", list(_latency(analysis, axis, subject))),
+        Section("Event loops", list(_loops(report, axis, subject))),
+        Section("Listeners", list(_listeners(report, axis, subject))),
+        Section("Stalls", list(_stalls(report))),
+        Section(f"By {analysis.by}", list(_groups(report))),
+        Section("Calibration", list(_calibrations(analysis))),
+    ]
+
+
+def report_page(analysis: Analysis) -> str:
+    title, opening = _titled(layout.overview(analysis.report))
+    # Whoever is sent the page has not seen what the command said on standard error.
+    opening += [Paragraph(f"Warning: {words}", "warning") for words in analysis.report.warnings]
+    return as_page("report", title, opening, sections_of(analysis))

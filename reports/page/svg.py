@@ -1,0 +1,49 @@
+"""Makes a chart into SVG that can stand inside a page, and be saved from it as it is."""
+
+from xml.etree import ElementTree
+
+from markupsafe import Markup
+
+from loopprof.reports.plots.style import Chart, image_of
+from loopprof.reports.words import printable
+
+_SVG = "http://www.w3.org/2000/svg"
+_XLINK_HREF = "{http://www.w3.org/1999/xlink}href"
+# These have no attribute of their own, and the picture is the same without them.
+_ONLY_IN_CSS = ("white-space", "font")
+
+
+def _style_to_attributes(element: ElementTree.Element) -> None:
+    """The page's policy forbids inline styles. Attributes also give way to its dark colours."""
+    for declaration in element.attrib.pop("style", "").split(";"):
+        name, _, value = declaration.partition(":")
+        if value and name.strip() not in _ONLY_IN_CSS:
+            element.set(name.strip(), value.strip())
+
+
+def inline_svg(chart: Chart, width_inches: float, salt: str) -> Markup:
+    """`salt` keeps its ids apart from those of every other in the page."""
+    settings = {"svg.fonttype": "none", "svg.hashsalt": salt}
+    root = ElementTree.fromstring(image_of(chart, "svg", width_inches, settings))
+    for element in root.iter():
+        element.tag = element.tag.removeprefix(f"{{{_SVG}}}")
+        element[:] = [child for child in element if not child.tag.endswith(("}metadata", "}style"))]
+        _style_to_attributes(element)
+        if element.tag in ("g", "image"):
+            element.attrib.pop("id", None)
+        if link := element.attrib.pop(_XLINK_HREF, None):
+            element.set("xlink:href", link)
+        if path := element.get("d"):
+            element.set("d", " ".join(path.split()))
+        if element.tag != "text":
+            element.text = None
+        element.tail = None
+    root.attrib |= {
+        "xmlns": _SVG,
+        "xmlns:xlink": "http://www.w3.org/1999/xlink",
+        "stroke-linejoin": "round",
+        "role": "img",
+        "aria-label": printable(chart.title),
+    }
+    # ElementTree escapes all text and attributes.
+    return Markup(ElementTree.tostring(root, encoding="unicode"))

@@ -1,0 +1,1 @@
+"""Plots, in one style. Each is a Chart, which is drawn only when it is saved."""

@@ -1,0 +1,181 @@
+"""The flat profile over time. The area of each band is that row's `self` in the table."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+
+from loopprof.collectors.profile import Source
+from loopprof.collectors.timeline import Step
+from loopprof.reports.analysis import Analysis
+from loopprof.reports.correction import Corrector
+from loopprof.reports.flat import best_cpu_ns
+from loopprof.reports.flat_tables import TRACER_LABEL, user_space_label
+from loopprof.reports.model import Cpu, Report, Syscall
+from loopprof.reports.plots import style
+from loopprof.reports.plots.style import Chart
+from loopprof.reports.plots.time_axis import Floats, Lane, TimeAxis
+from loopprof.reports.words import percent, plural
+
+_MAX_NAMED_CALLS = 6
+# A thinner band could not be seen, and would only lengthen the legend.
+_LEAST_NAMED_SHARE = 0.002
+
+
+@dataclass(frozen=True)
+class Band:
+    name: str
+    # In each column of the axis.
+    time_ns: Floats
+    look: dict[str, Any]
+
+
+def _shared_out(total_ns: float, *shapes: Floats) -> Floats:
+    """In proportion to the first shape that is not empty."""
+    shape = next((shape for shape in shapes if shape.sum() > 0), np.ones(len(shapes[0])))
+    return shape * (total_ns / float(shape.sum()))
+
+
+def _self_ns(report: Report, cpu: Cpu, syscalls: list[Syscall]) -> dict[str, int]:
+    by_cpu = cpu.syscall_ns is not None
+    times = {call.name: (best_cpu_ns(call) if by_cpu else call.wall_ns) or 0 for call in syscalls}
+    rest = {user_space_label(report): cpu.user_ns, TRACER_LABEL: cpu.tracer_ns}
+    return times | {name: ns for name, ns in rest.items() if ns is not None}
+
+
+def _call_shape(lane: Lane, call: Syscall, self_ns: int) -> Floats:
+    if call.cpu_ns is None:
+        return _shared_out(self_ns, lane.values(lambda step: step.call_wall_ns[call.name]))
+    calls = lane.values(lambda step: step.calls[call.name])
+    read_ns = _shared_out(call.cpu_ns, lane.values(lambda step: step.call_cpu_ns[call.name]), calls)
+    # The tracer's error goes with the number of calls, not with their length.
+    corrected_ns = np.maximum(read_ns - _shared_out(call.cpu_ns - self_ns, calls), 0)
+    return _shared_out(self_ns, corrected_ns, calls)
+
+
+def _rows_of_lane(
+    lane: Lane, report: Report, cpu: Cpu, syscalls: list[Syscall]
+) -> dict[str, Floats]:
+    """Shares out each row of one recording's own table among its steps."""
+    totals_ns = _self_ns(report, cpu, syscalls)
+    rows = {call.name: _call_shape(lane, call, totals_ns[call.name]) for call in syscalls}
+    if cpu.tracer_ns is not None:
+        events = lane.values(lambda step: step.calls.total() + step.switches)
+        rows[TRACER_LABEL] = _shared_out(cpu.tracer_ns, events)
+    if cpu.user_ns is not None:
+        seen_ns, charged_ns = lane.values(lambda step: step.cpu_ns), lane.values(_charged_ns)
+        whole_ns = _shared_out(cpu.total_ns or 0, seen_ns, charged_ns)
+        rest_ns = np.maximum(whole_ns - sum(rows.values()), 0)
+        rows[user_space_label(report)] = _shared_out(cpu.user_ns, rest_ns, whole_ns)
+    return rows
+
+
+def _charged_ns(step: Step) -> int:
+    return step.charged_ns
+
+
+def rows_over_time(analysis: Analysis, axis: TimeAxis) -> dict[str, Floats]:
+    """For each row of the flat profile, its nanoseconds in each column."""
+    report = analysis.report
+    corrector = Corrector(analysis.profile, analysis.raw)
+    scaled: dict[int, Source] = dict(
+        zip(map(id, analysis.profile.sources), corrector.profile.sources, strict=True)
+    )
+    shapes: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(len(axis.widths_s)))
+    for lane in axis.lanes:
+        figures = corrector.figures_of(list(scaled[id(lane.source)].threads.values()), {})
+        for name, time_ns in _rows_of_lane(lane, report, *figures).items():
+            shapes[name] += axis.spread(lane, time_ns)
+    # A figure that was cut off at 0 in one recording may not be in the sum of them.
+    totals_ns = _self_ns(report, report.cpu, report.syscalls)
+    return {name: _shared_out(ns, shapes[name], axis.widths_s) for name, ns in totals_ns.items()}
+
+
+def _bands(report: Report, rows: dict[str, Floats]) -> list[Band]:
+    """From the bottom up."""
+    calls = [call.name for call in report.syscalls if rows[call.name].any()]
+    least_ns = _LEAST_NAMED_SHARE * sum(time_ns.sum() for time_ns in rows.values())
+    named = [name for name in calls[:_MAX_NAMED_CALLS] if rows[name].sum() >= least_ns]
+    rest = calls[len(named) :]
+    bands = [Band(name, rows[name], {"facecolor": style.colour(i)}) for i, name in enumerate(named)]
+    if rest:
+        name = rest[0] if len(rest) == 1 else plural(len(rest), "other call")
+        time_ns = np.sum([rows[each] for each in rest], axis=0)
+        bands.append(Band(name, time_ns, {"facecolor": style.GREY}))
+    for name, look in (
+        (user_space_label(report), {"facecolor": style.PALE}),
+        (TRACER_LABEL, {"facecolor": style.PAPER, "edgecolor": style.MUTED, "hatch": "/////"}),
+    ):
+        if name in rows:
+            bands.append(Band(name, rows[name], look))
+    return bands
+
+
+def _draw(
+    axis: TimeAxis, bands: list[Band], charged_ns: Floats | None, by_cpu: bool, figure: Figure
+) -> None:
+    axes = figure.add_subplot()
+    scale = 100 / 1e9 if by_cpu else 1 / 1e9
+    whole_ns = sum(band.time_ns.sum() for band in bands)
+    xs = np.repeat(axis.edges_s, 2)[1:-1]
+    keys: list[Artist] = []
+    names = []
+    floor = np.zeros(len(xs))
+    for band in bands:
+        top = floor + np.repeat(axis.per_second(band.time_ns) * scale, 2)
+        keys.append(axes.fill_between(xs, floor, top, linewidth=0, **band.look))
+        names.append(f"{band.name}, {percent(band.time_ns.sum() / whole_ns)}%")
+        floor = top
+    if charged_ns is not None:
+        charged = np.repeat(axis.per_second(charged_ns) * scale, 2)
+        keys += axes.plot(xs, charged, color=style.INK, linewidth=1.1)
+        names.append("charged (exact)")
+    axes.set_ylim(bottom=0)
+    axes.set_ylabel("CPU, % of one core" if by_cpu else "seconds in calls, a second")
+    style.plain_ticks(axes.yaxis)
+    axis.label(axes)
+    # From the top down, as the bands lie, so that their order tells them apart too.
+    if style.is_narrow(figure):
+        style.add_legend(figure, keys[::-1], names[::-1])
+    else:
+        labels = [style.label(name) for name in names[::-1]]
+        axes.legend(keys[::-1], labels, loc="lower left", bbox_to_anchor=(1.01, 0), borderpad=0)
+
+
+def _basis(report: Report) -> str:
+    if report.cpu.syscall_ns is None:
+        return "Wall time includes sleep."
+    corrected = report.correction and report.correction.applied
+    return f"{'Corrected' if corrected else 'Not corrected'} for the tracer's cost."
+
+
+def cpu_chart(analysis: Analysis, axis: TimeAxis, subject: str) -> Chart | None:
+    """None if no time was spent."""
+    report = analysis.report
+    bands = _bands(report, rows_over_time(analysis, axis))
+    if not any(band.time_ns.any() for band in bands):
+        return None
+    by_cpu = report.cpu.syscall_ns is not None
+    caption = "The area of each band is its self time in the table."
+    if report.cpu.tracer_ns is not None:
+        caption += " The correction is shared out over time by the number of calls."
+    if not analysis.profile.measures("inside"):
+        caption += " A call's whole time is in the step in which this tracer reported it."
+    if len(axis.lanes) > 1:
+        caption += " The recordings are added up, so a rate is that of them all together."
+    charged_ns = None
+    if report.sampling and by_cpu:
+        charged_ns = np.sum([axis.spread(e, e.values(_charged_ns)) for e in axis.lanes], axis=0)
+        caption += " Each step is estimated from its few windows, so trust the line over the bands."
+    return Chart(
+        "cpu-by-call" if by_cpu else "wall-time-by-call",
+        f"{'CPU' if by_cpu else 'Wall time'} by call over time",
+        partial(_draw, axis, bands, charged_ns, by_cpu),
+        height_inches=2.9,
+        note=f"{subject} {_basis(report)}",
+        caption=f"{caption} {axis.step_words}",
+    )

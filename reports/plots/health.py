@@ -1,0 +1,230 @@
+"""Event loops and listeners over time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from loopprof.collectors.loop_totals import ListenerTotals
+from loopprof.collectors.records import StallRecord
+from loopprof.collectors.timeline import MAX_ROWS, LoopStep, Step
+from loopprof.reports.loops import LoopThreads, loops_in
+from loopprof.reports.plots import style
+from loopprof.reports.plots.style import Chart
+from loopprof.reports.plots.time_axis import Lane, TimeAxis
+from loopprof.reports.stalls import can_stall
+from loopprof.reports.words import ratio
+
+_MAX_LINES = 6
+_PANEL_INCHES = 1.55
+_STALL_MARK: dict[str, Any] = {"marker": "v", "markersize": 8, "mec": style.INK, "linestyle": ""}
+
+
+@dataclass(frozen=True)
+class LoopLine:
+    name: str
+    lane: Lane
+    loop: LoopThreads
+    stalls: list[StallRecord]
+
+    def busy_percent(self, step: Step) -> float | None:
+        row = self._row(step)
+        return ratio(100 * row.busy_ns, row.busy_ns + row.wait_ns) if row else None
+
+    def longest_ns(self, step: Step) -> float | None:
+        row = self._row(step)
+        return (row.busy_max_ns or None) if row else None
+
+    def _row(self, step: Step) -> LoopStep | None:
+        thread = self.loop.threads[0]
+        return step.loops.kept.get((thread.pid, thread.tid, thread.born_ns))
+
+
+@dataclass(frozen=True)
+class ListenerLine:
+    name: str
+    lane: Lane
+    inode: int
+    totals: ListenerTotals
+
+    def accepted_per_s(self, step: Step) -> float | None:
+        row = step.listeners.kept.get(self.inode)
+        # With none at all, it may be a ring that accepts, which makes no call to count.
+        known = row and self.totals.wait_buckets
+        return ratio(row.accepted * 1e9, step.covered_ns) if row and known else None
+
+    def queue_max(self, step: Step) -> float | None:
+        row = step.listeners.kept.get(self.inode)
+        return row.queue_max if row else None
+
+    def drops_per_s(self, step: Step) -> float | None:
+        row = step.listeners.kept.get(self.inode)
+        return row.drops * 1e9 / step.duration_ns if row else None
+
+
+_ListenerFigure = Callable[[ListenerLine, Step], float | None]
+
+
+def loop_lines(axis: TimeAxis) -> list[LoopLine]:
+    """Those with a busy time: the worst stalled first, and then the busiest."""
+    lines = []
+    for lane in axis.lanes:
+        loops, records = loops_in(lane.source), lane.source.stalls.worst_first()
+        for loop in loops:
+            if loop.utilization is not None:
+                stalls = [r for r in records if r.tid == loop.tids[0] and can_stall(loop, loops)]
+                name = f"{lane.prefix}{loop.name} ({loop.tids[0]})"
+                lines.append(LoopLine(name, lane, loop, stalls))
+
+    def interest(line: LoopLine) -> tuple[int, int]:
+        return line.stalls[0].duration_ns if line.stalls else 0, line.loop.counts["busy_ns"]
+
+    return sorted(lines, key=interest, reverse=True)
+
+
+def listener_lines(axis: TimeAxis) -> list[ListenerLine]:
+    """Those that saw a connection, worst first."""
+
+    def interest(totals: ListenerTotals) -> tuple[int, int, int]:
+        return totals.drops.total(), max(totals.queue.values), totals.accepted
+
+    lines = [
+        ListenerLine(f"{lane.prefix}{each.address}", lane, inode, each)
+        for lane in axis.lanes
+        for inode, each in (lane.source.listeners or {}).items()
+        if any(interest(each))
+    ]
+    return sorted(lines, key=lambda line: interest(line.totals), reverse=True)
+
+
+def _plot(axes: Axes, lane: Lane, read: Callable[[Step], float | None], index: int) -> None:
+    axes.plot(*lane.stairs(read), **style.line_style(index))
+
+
+def _from_zero(axes: Axes, title: str, unit: str, least_top: float) -> None:
+    top = max(1.08 * axes.dataLim.ymax, least_top)
+    axes.set_ylim(-0.03 * top, top)
+    axes.set_title(title)
+    axes.set_ylabel(unit)
+    axes.locator_params(axis="y", nbins=4, integer=True)
+    style.plain_ticks(axes.yaxis)
+
+
+def _keys(lines: int) -> list[Artist]:
+    return [Line2D([], [], **style.line_style(index)) for index in range(lines)]
+
+
+def _mark_stall(busy: Axes, longest: Axes, lane: Lane, stall: StallRecord, colour: str) -> None:
+    """The shade is its length. The mark shows even where that is less than a pixel."""
+    start_s = max(lane.seconds(stall.start_ns), lane.seconds(lane.steps[0].start_ns))
+    end_s = max(lane.seconds(stall.start_ns + stall.duration_ns), start_s)
+    for axes in busy, longest:
+        axes.axvspan(start_s, end_s, color=colour, alpha=0.15, linewidth=0)
+    longest.plot((start_s + end_s) / 2, stall.duration_ns, color=colour, **_STALL_MARK)
+
+
+def _draw_loops(axis: TimeAxis, lines: list[LoopLine], timed: bool, figure: Figure) -> None:
+    column = figure.subplots(1 + timed, sharex=True, squeeze=False)[:, 0]
+    busy, longest = column[0], column[-1]
+    keys, names = _keys(len(lines)), [line.name for line in lines]
+    for index, line in enumerate(lines):
+        _plot(busy, line.lane, line.busy_percent, index)
+        if timed:
+            _plot(longest, line.lane, line.longest_ns, index)
+        for stall in line.stalls:
+            _mark_stall(busy, longest, line.lane, stall, style.colour(index))
+    _from_zero(busy, "Utilization", "% busy", 1)
+    if timed:
+        longest.set_yscale("log")
+        least_ns, most_ns = longest.dataLim.intervaly
+        longest.set_ylim(*style.decades(least_ns / 1.2, most_ns * 1.5))
+        style.duration_ticks(longest.yaxis)
+        longest.set_title("Longest iteration")
+        longest.set_ylabel("busy time")
+    if any(line.stalls for line in lines):
+        keys.append(Line2D([], [], color=style.PALE, **_STALL_MARK))
+        names.append("stall, shaded for its length")
+    axis.label(column[-1])
+    style.add_legend(figure, keys, names)
+
+
+def _omissions(what: str, lines: int, trimmed: bool) -> Iterator[str]:
+    if lines > _MAX_LINES:
+        yield f"These are the {_MAX_LINES} worst {what} of {lines:,}."
+    if trimmed:
+        yield f"A line breaks where it was not among the {MAX_ROWS} busiest."
+
+
+def loop_chart(axis: TimeAxis, subject: str) -> Chart | None:
+    """None if no loop has a busy time."""
+    lines = loop_lines(axis)
+    shown = lines[:_MAX_LINES]
+    if not any(np.isfinite(line.lane.values(line.busy_percent)).any() for line in shown):
+        return None
+    timed = any(line.stalls or any(map(line.longest_ns, line.lane.steps)) for line in shown)
+    words = ["An iteration is counted in the step in which it ended."] if timed else []
+    if any(line.loop.counts["stalls"] > len(line.stalls) > 0 for line in shown):
+        words.append("Only the longest stalls are marked.")
+    trimmed = any(step.loops.trimmed for line in shown for step in line.lane.steps)
+    return Chart(
+        "event-loops",
+        "Event loops over time",
+        partial(_draw_loops, axis, shown, timed),
+        height_inches=0.6 + _PANEL_INCHES * (1 + timed),
+        note=subject,
+        caption=" ".join([*words, *_omissions("loops", len(lines), trimmed), axis.step_words]),
+    )
+
+
+def _listener_panels(lines: list[ListenerLine]) -> list[tuple[str, str, _ListenerFigure]]:
+    """Each has a title, a unit and a figure. One that would be 0 throughout is left out."""
+    panels: list[tuple[str, str, _ListenerFigure]] = []
+    if any(line.totals.wait_buckets for line in lines):
+        panels.append(("Accepted", "connections/s", ListenerLine.accepted_per_s))
+    if any(max(line.totals.queue.values) for line in lines):
+        panels.append(("Deepest accept queue", "connections", ListenerLine.queue_max))
+    if any(line.totals.drops.total() for line in lines):
+        panels.append(("Dropped", "connections/s", ListenerLine.drops_per_s))
+    return panels
+
+
+def _draw_listeners(axis: TimeAxis, lines: list[ListenerLine], figure: Figure) -> None:
+    panels = _listener_panels(lines)
+    column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    for axes, (title, unit, read) in zip(column, panels, strict=True):
+        for index, line in enumerate(lines):
+            _plot(axes, line.lane, partial(read, line), index)
+        _from_zero(axes, title, unit, 1)
+    axis.label(column[-1])
+    names = [f"{line.name}, backlog {line.totals.backlog:,}" for line in lines]
+    style.add_legend(figure, _keys(len(lines)), names)
+
+
+def listener_chart(axis: TimeAxis, subject: str) -> Chart | None:
+    """None if no listener saw a connection."""
+    lines = listener_lines(axis)
+    shown = lines[:_MAX_LINES]
+    if not shown:
+        return None
+    words = []
+    if not any(max(line.totals.queue.values) for line in shown):
+        words.append("No queue was seen to form.")
+    if not any(line.totals.drops.total() for line in shown):
+        words.append("No connection was dropped.")
+    if any(line.lane.source.header.budget for line in shown):
+        words.append("The rate of accepts is that in the windows, where the table has their count.")
+    trimmed = any(step.listeners.trimmed for line in shown for step in line.lane.steps)
+    return Chart(
+        "listeners",
+        "Listeners over time",
+        partial(_draw_listeners, axis, shown),
+        height_inches=0.6 + _PANEL_INCHES * len(_listener_panels(shown)),
+        note=subject,
+        caption=" ".join([*words, *_omissions("listeners", len(lines), trimmed), axis.step_words]),
+    )

@@ -1,0 +1,137 @@
+"""Puts the steps of one or more recordings on one axis of time."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MultipleLocator
+from numpy.typing import NDArray
+
+from loopprof.collectors.profile import Profile, Source
+from loopprof.collectors.timeline import MAX_STEPS, Step, Timeline
+from loopprof.reports.origins import labels_of
+from loopprof.reports.plots.style import is_narrow, plain_ticks
+from loopprof.reports.words import duration
+
+Floats = NDArray[np.float64]
+
+# Recordings keep their places on the clock unless that leaves most of the axis empty.
+_MOST_CLOCK_SPREAD = 2
+_LONGEST_IN_SECONDS = 1200
+_TICK_MINUTES = (5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One recording."""
+
+    source: Source
+    # Goes before a name in a legend. Empty unless recordings are merged.
+    prefix: str
+    steps: list[Step]
+    # The time on its own monotonic clock that is 0 on the axis.
+    zero_ns: int
+
+    def seconds(self, monotonic_ns: int) -> float:
+        return (monotonic_ns - self.zero_ns) / 1e9
+
+    def bounds_s(self) -> Floats:
+        """The start and the end of each step in turn."""
+        return np.array([self.seconds(ns) for s in self.steps for ns in (s.start_ns, s.end_ns)])
+
+    def values(self, read: Callable[[Step], float | None]) -> Floats:
+        """One for each step. What is unknown is NaN."""
+        return np.array([read(step) for step in self.steps], dtype=float)
+
+    def stairs(self, read: Callable[[Step], float | None]) -> tuple[Floats, Floats]:
+        """A line that is level across each step, and broken where there is none."""
+        xs, ys = self.bounds_s(), np.repeat(self.values(read), 2)
+        breaks = 2 * (np.flatnonzero(xs[2::2] > xs[1:-1:2]) + 1)
+        return np.insert(xs, breaks, np.nan), np.insert(ys, breaks, np.nan)
+
+
+def _on_one_clock(lanes: Sequence[Lane]) -> list[Lane] | None:
+    starts = [lane.source.header.started_at for lane in lanes]
+    starts_ns = [round(start.timestamp() * 1e9) for start in starts if start]
+    if len(starts_ns) < len(lanes):
+        return None
+    first_ns = min(starts_ns)
+    shifted = [
+        replace(lane, zero_ns=lane.zero_ns - (start_ns - first_ns))
+        for lane, start_ns in zip(lanes, starts_ns, strict=True)
+    ]
+    spans = [lane.bounds_s()[[0, -1]] for lane in shifted]
+    recorded_s = sum(end - start for start, end in spans)
+    return shifted if np.ptp(spans) <= _MOST_CLOCK_SPREAD * recorded_s else None
+
+
+class TimeAxis:
+    """Seconds from the start, as `--from` counts them. It is divided into columns."""
+
+    def __init__(self, profile: Profile, timeline: Timeline) -> None:
+        merged = len(profile.sources) > 1
+        self.lanes = [
+            Lane(source, f"{label}: " if merged else "", steps, source.header.start_ns)
+            for source, label in zip(profile.sources, labels_of(profile.sources), strict=True)
+            if (steps := timeline.steps_of(source))
+        ]
+        self._origin = "the start of each recording" if len(self.lanes) > 1 else "the start"
+        if self.lanes and (lanes := _on_one_clock(self.lanes)):
+            self.lanes = lanes
+            first = min(start for lane in lanes if (start := lane.source.header.started_at))
+            self._origin = f"{first.astimezone():%H:%M:%S %Z}"
+        self.edges_s = self._edges_s()
+        self.widths_s = np.diff(self.edges_s)
+        recorded = np.zeros(len(self.widths_s))
+        for lane in self.lanes:
+            recorded += self.spread(lane, lane.values(lambda step: step.duration_ns))
+        # The columns that no recording covers.
+        self.is_gap = recorded < 1
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether anything could be seen to change."""
+        return len(self.widths_s) > 1
+
+    @property
+    def step_words(self) -> str:
+        return f"Steps are {duration(float(np.median(self.widths_s)) * 1e9)} long."
+
+    def spread(self, lane: Lane, amounts: Floats) -> Floats:
+        """From an amount for each step to one for each column, with the same sum."""
+        running = np.concatenate([[0], np.repeat(np.cumsum(amounts), 2)[:-1]])
+        at_edges: Floats = np.interp(self.edges_s, lane.bounds_s(), running)
+        return np.diff(at_edges).clip(min=0)
+
+    def per_second(self, amounts: Floats) -> Floats:
+        return np.where(self.is_gap, np.nan, amounts / self.widths_s)
+
+    def label(self, axes: Axes) -> None:
+        start_s, end_s = self.edges_s[0], self.edges_s[-1]
+        axes.set_xlim(start_s, end_s)
+        figure = axes.get_figure(root=True)
+        most_ticks = 5 if figure and is_narrow(figure) else 12
+        if end_s - start_s <= _LONGEST_IN_SECONDS:
+            axes.set_xlabel(f"seconds from {self._origin}")
+            axes.locator_params(axis="x", nbins=most_ticks, steps=[1, 2, 5, 10])
+            plain_ticks(axes.xaxis)
+            return
+        least_minutes = (end_s - start_s) / 60 / most_ticks
+        whole_days = -(-least_minutes // 1440) * 1440
+        minutes = next((each for each in _TICK_MINUTES if each >= least_minutes), whole_days)
+        axes.set_xlabel(f"hours:minutes from {self._origin}")
+        axes.xaxis.set_major_locator(MultipleLocator(60 * minutes))
+        axes.xaxis.set_major_formatter(
+            FuncFormatter(lambda s, _: f"{s // 3600:.0f}:{s // 60 % 60:02.0f}")
+        )
+
+    def _edges_s(self) -> Floats:
+        bounds = [lane.bounds_s() for lane in self.lanes]
+        if len(bounds) < 2:
+            return np.unique(bounds)
+        start_s, end_s = min(each[0] for each in bounds), max(each[-1] for each in bounds)
+        step_s = min(statistics.median(each[1::2] - each[::2]) for each in bounds)
+        columns = min(max(round((end_s - start_s) / step_s), 1), MAX_STEPS)
+        return np.linspace(start_s, end_s, columns + 1)

@@ -1,0 +1,176 @@
+"""The pages, in headless Chromium."""
+
+import json
+import os
+from xml.etree import ElementTree
+
+import msgspec
+import pytest
+from PIL import Image
+
+from loopprof.collectors.calibration import Calibration
+from loopprof.reports.page.calibration import calibration_page
+from support.calibrations import calibration
+from support.cli import REPOSITORY, run
+from support.pages import HOSTILE_NAMES, full_interval, loop_header, loop_thread, stall
+from support.profiles import FOOTER, write_profile
+
+pytestmark = [pytest.mark.untimed, pytest.mark.xdist_group("browser")]
+
+SHOWN_NAMES = [name.replace("\x1b", r"\x1b") for name in HOSTILE_NAMES]
+# The first two read alike, as 1.00 ms, and the text of the last would sort before theirs.
+CPU_NS = {"near": 1_001_000, "nearer": 1_000_000, "small": 900_000}
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    calls = {name: [1, 1, ns, ns // 4, ns, 0] for name, ns in CPU_NS.items()}
+    threads = [loop_thread(7 + n, name=name) for n, name in enumerate(HOSTILE_NAMES)]
+    threads[0]["calls"] |= calls
+    hostile = "</title></style><img src=x>"
+    target = {"processes": [{"pid": 7, "name": hostile}]}
+    intervals = [full_interval(second, *threads) for second in range(4)]
+    intervals[2]["stalls"] = [stall(2, object=hostile, stack=[["<b>$x$", "", 1]])]
+    path = write_profile(
+        folder / "p", loop_header(target=target), calibration(), *intervals, FOOTER
+    )
+    # A name that is not UTF-8.
+    path.write_bytes(path.read_bytes().replace(rb"\ufffd", b"\xff"))
+    result = run("report", path, "--by", "thread", "--format", "html", "-o", folder / "p.html")
+    assert (result.returncode, result.stderr) == (0, "")
+    return folder / "p.html"
+
+
+def section(page, title):
+    return page.locator("section", has=page.locator("h2", has_text=title))
+
+
+def names_in(table):
+    return table.locator("tbody th").all_text_contents()
+
+
+def test_findings_come_first_and_foreign_names_stay_text(visit, report):
+    page = visit(report)
+    titles = page.locator("h2").all_text_contents()
+    assert titles[:2] == ["Findings", "Flat profile"]
+    assert titles == page.locator("nav a").all_text_contents()
+    assert "blocked in fsync on </title></style><img src=x>" in page.inner_text("section")
+    assert "<b>$x$+0x1" in section(page, "Stalls").inner_text()
+    assert page.title().startswith("</title></style><img src=x> (pid 7)")
+    assert (page.locator("script").count(), page.locator("img, b").count()) == (1, 0)
+
+    labels = [f"{name} ({7 + n})" for n, name in enumerate(SHOWN_NAMES)]
+    loops = section(page, "Event loops")
+    assert sorted(names_in(loops.locator("table").first)) == sorted(labels)
+    assert set(labels) <= set(loops.locator(".wide text").all_text_contents())
+    assert "\x1b" not in report.read_text()
+
+
+def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, report):
+    page = browser.new_page()
+    page.set_content(report.read_text().replace("<main>", "<main><script>ran = true</script>"))
+    assert page.evaluate("typeof ran") == "undefined"
+    assert page.locator("th button").count() > 0
+    page.close()
+
+
+def test_tables_sort_by_true_value_with_the_mouse_and_the_keyboard(visit, report):
+    page = visit(report)
+    table = section(page, "Flat profile").locator("table").first
+
+    def ours():
+        return [name for name in names_in(table) if name in CPU_NS]
+
+    heading = table.get_by_role("button", name="self", exact=True)
+    heading.click()
+    assert ours() == ["near", "nearer", "small"]
+    heading.press("Enter")
+    assert ours() == ["small", "nearer", "near"]
+    assert table.locator("[aria-sort=ascending]").all_text_contents() == ["self"]
+
+    page.keyboard.press("Tab")
+    page.keyboard.press("Tab")
+    for order in "descending", "ascending":
+        page.keyboard.press("Space")
+        assert table.locator(f"[aria-sort={order}]").all_text_contents() == ["calls"]
+        assert set(names_in(table)[-2:]) == {"[user space]", "[tracer]"}
+    table.get_by_role("button", name="name").click()
+    assert names_in(table)[-4:] == ["near", "nearer", "read", "small"]
+
+
+def saved(page, figure, kind, folder):
+    with page.expect_download() as download:
+        page.locator(f"[data-name={figure}]").get_by_role("button", name=f"Save {kind}").click()
+    path = folder / download.value.suggested_filename
+    download.value.save_as(path)
+    return path
+
+
+def test_a_plot_saved_from_a_dark_page_is_light_and_whole(visit, report, tmp_path):
+    page = visit(report, color_scheme="dark")
+    title = page.locator(".wide text", has_text="Event loops over time")
+    fill = "element => getComputedStyle(element).fill"
+    assert title.evaluate(fill) == "rgb(230, 237, 243)"
+
+    svg = saved(page, "event-loops", "SVG", tmp_path)
+    assert svg.name == "loopprof-event-loops.svg"
+    words = " ".join(ElementTree.parse(svg).getroot().itertext())
+    for expected in "on web1", "% busy", "seconds from", *SHOWN_NAMES:
+        assert expected in words
+    alone = visit(svg, color_scheme="dark")
+    assert alone.locator("text", has_text="over time").evaluate(fill) == "rgb(31, 35, 40)"
+
+    with Image.open(saved(page, "latency-heat-map", "PNG", tmp_path)) as image:
+        assert image.width > 1500
+        assert image.getpixel((2, 2)) == (255, 255, 255, 255)
+        # The cells are an image inside the SVG. The key to their colours is further right.
+        cells = image.crop((0, 0, image.width // 2, image.height)).convert("HSV")
+        assert sum(cells.getchannel("S").histogram()[128:]) > 5000
+
+
+def test_on_a_phone_nothing_overflows_and_plots_can_be_read(visit, report):
+    page = visit(report, viewport={"width": 360, "height": 740}, java_script_enabled=False)
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator("svg:visible").count() == page.locator("figure").count() == 6
+    assert page.locator("text:visible", has_text="% busy").bounding_box()["width"] >= 10
+    assert page.locator("button").count() == 0
+
+
+def test_diff(visit, tmp_path):
+    stored = REPOSITORY / "tests/experiment/stored"
+    before = tmp_path / os.fsdecode(b"<i>$x$\xff")
+    before.symlink_to(stored / "epoll-lt")
+    arguments = "--format", "html", "-o", "diff.html"
+    result = run("diff", before.name, stored / "select", *arguments, cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    page = visit(tmp_path / "diff.html")
+    assert page.inner_text("h1").startswith(r"From <i>$x$\udcff to ")
+    assert "server CPU +1,850%" in page.inner_text(".critical")
+    assert "+1,850% *" in page.locator("[data-name=changes] .wide text").all_text_contents()
+    table = section(page, "By role").locator("table").first
+    table.get_by_role("button", name="change").click()
+    assert names_in(table)[0].startswith("wait")
+
+
+def test_calibration(visit, tmp_path):
+    noisy = msgspec.json.decode(json.dumps(calibration(conclusive=False)), type=Calibration)
+    (tmp_path / "c.html").write_text(calibration_page([noisy]))
+    page = visit(tmp_path / "c.html")
+    assert "too noisy" in page.inner_text(".warning")
+    assert "too noisy" in saved(page, "calibration", "SVG", tmp_path).read_text()
+    assert "500 ns ± 0" in page.inner_text("table")
+
+
+def test_experiment(visit, tmp_path):
+    (tmp_path / "r.toml").write_text(
+        "title = '<i>$x$'\nduration_s = 0.1\nwarmup_s = 0\nrate = [100, 200]\nrepetitions = 1\n"
+        "plot = ['reply_rate']"
+    )
+    result = run("experiment", "r.toml", "--format", "html", cwd=tmp_path)
+    assert result.stdout == "loopprof-r/report.html\n", result.stderr
+    assert (tmp_path / "loopprof-r/report.md").exists()
+    page = visit(tmp_path / result.stdout.strip())
+    assert page.inner_text("h1") == "<i>$x$"
+    assert "offered requests/s" in page.locator(".wide text").all_text_contents()
+    assert len(names_in(page.locator("table").first)) == 2

@@ -1,0 +1,60 @@
+"""A profile with something for every part of a page, and ways to look inside one."""
+
+from loopprof import api
+from loopprof.collectors.histogram import bucket_of
+from loopprof.collectors.window import Window
+from support.profiles import ALL_MEASURES, SECOND_NS, START_NS, header, interval, thread
+
+HOSTILE_NAMES = ["<script>alert(1)</script>", "=1+1", "\x1b[2J", r"$\x$", "_under", "名前\ufffd"]
+
+
+def loop_header(**changes):
+    return header(measures=[*ALL_MEASURES.split(), "loops"], **changes)
+
+
+def loop_thread(tid=7, busy_ns=100_000_000, **changes):
+    counts = {"iterations": 10, "events": 20, "busy_ns": busy_ns, "wait_ns": SECOND_NS - busy_ns}
+    loop = {"mechanism": "epoll", "fd": tid, "counts": counts, "busy_max_ns": busy_ns // 5}
+    return thread(tid=tid, loop=loop, **changes)
+
+
+def listener(queue_max=3, drops=0):
+    return {
+        "inode": 1,
+        "address": "127.0.0.1:80",
+        "pids": [7],
+        "backlog": 128,
+        "queue_max": queue_max,
+        "drops": {"accept_queue_full": drops} if drops else {},
+        "accept_waits": [[bucket_of(50_000, 4), 5]],
+    }
+
+
+def stall(second, **changes):
+    return {
+        "pid": 7,
+        "tid": 7,
+        "start_ns": START_NS + second * SECOND_NS,
+        "duration_ns": 300_000_000,
+        "ongoing": False,
+        "off_cpu_ns": 300_000_000,
+        "run_delay_ns": 0,
+        "transfers": 0,
+        "call": "fsync",
+        "call_ns": 300_000_000,
+        "stack": [["/lib/libc.so.6", "", 4096]],
+    } | changes
+
+
+def full_interval(second, *threads, **changes):
+    histograms = {
+        "epoll_wait": [[bucket_of(90_000_000, 4), 10]],
+        "read": [[bucket_of(150_000, 4), 20]],
+    }
+    changes = {"histograms": histograms, "listeners": [listener()]} | changes
+    return interval(second, *(threads or [loop_thread()]), **changes)
+
+
+def analysis_of(*paths, by=None, start=None, end=None, raw=False, calibration=None):
+    window = Window(start, end)
+    return api.analyse(paths, "html", by=by, window=window, raw=raw, calibration=calibration)
