@@ -13,6 +13,8 @@ enum {
     MAX_HISTOGRAMS = 512, /* the first MAX_CALLS are shared by all threads */
     OTHER_THREADS = 0,    /* the slot of the threads that found none of their own */
     NAME_BYTES = 16,
+    CENSUS_BUCKETS = 4096,
+    KNOWN_MEDIA = 256,
 };
 
 /* 16 buckets to a power of two put a bucket's middle within 3.2% of any value in it. */
@@ -67,6 +69,10 @@ struct globals {
     __u64 seeded_threads;
     __s64 live_threads;
     __u64 lost[LOSS_COUNT];
+    /* How many threads have a state, by process. It rules out the rest with no helper call. */
+    __u32 census[CENSUS_BUCKETS];
+    /* Each is the address of a table of file operations, with a medium in its spare low bits. */
+    __u64 known_media[KNOWN_MEDIA];
 };
 
 enum slot_state {

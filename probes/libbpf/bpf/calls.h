@@ -135,7 +135,7 @@ int on_return(__u64 *args)
 
     enum part part = part_of(cell);
     if (part != PART_NONE && !state->waiting_since_ns)
-        note_work(task, state, (struct pt_regs *)args[0], part, result);
+        note_work(task, state, (struct pt_regs *)args[0], part, result, wall_ns);
     if (state->waiting_since_ns)
         leave_wait(task, state, part, result, now_ns);
     else if (state->loop_rank)

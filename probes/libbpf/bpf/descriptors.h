@@ -16,9 +16,10 @@ enum {
     O_NONBLOCK = 04000,
     AF_INET = 2,
     AF_INET6 = 10,
+    MEDIUM_BITS = 7,
 };
 
-static __noinline struct file *file_at(struct task_struct *task, __u32 fd)
+static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
 {
     struct fdtable *table = task->files->fdt;
     struct file *file = 0;
@@ -42,9 +43,8 @@ static __always_inline bool is_signalfd(struct file *file)
     return prefix == *(const __u64 *)"[signalfd]";
 }
 
-static __noinline enum medium medium_of(struct task_struct *task, __u32 fd)
+static __noinline enum medium classify(struct file *file)
 {
-    struct file *file = file_at(task, fd);
     struct inode *inode = BPF_CORE_READ(file, f_inode);
     switch (BPF_CORE_READ(inode, i_sb, s_magic)) {
     case SOCKFS_MAGIC:
@@ -59,6 +59,22 @@ static __noinline enum medium medium_of(struct task_struct *task, __u32 fd)
     }
     __u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
     return type == S_IFREG || type == S_IFBLK ? MEDIUM_FILE : MEDIUM_OTHER;
+}
+
+/* Files with the same operations are of one kind, and those take one read to find, not five. */
+static __always_inline enum medium medium_of(struct task_struct *task, __u32 fd)
+{
+    struct file *file = file_at(task, fd);
+    __u64 operations = (__u64)BPF_CORE_READ(file, f_op);
+    if (!operations)
+        return MEDIUM_OTHER;
+    __u64 *entry = &globals.known_media[operations / 32 % KNOWN_MEDIA];
+    __u64 known = READ_ONCE(*entry);
+    if ((known & ~MEDIUM_BITS) == operations)
+        return known & MEDIUM_BITS;
+    enum medium medium = classify(file);
+    WRITE_ONCE(*entry, operations | medium);
+    return medium;
 }
 
 static __noinline void describe(struct task_struct *task, int fd, struct object *object)

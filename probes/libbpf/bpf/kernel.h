@@ -42,6 +42,7 @@ struct path {
 struct file {
     struct path f_path;
     struct inode *f_inode;
+    const struct file_operations *f_op;
     unsigned int f_flags;
     void *private_data;
 };

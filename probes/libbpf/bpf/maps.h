@@ -44,14 +44,15 @@ struct thread_state {
     /* From here on, it holds while calls are not traced too. */
     __u16 slot;
     bool exited;
-    __u8 loop_rank;   /* 0 unless it drives a loop: see rank_of() */
-    __u32 claimed;    /* a fork and the seeding may both find a new thread */
+    __u8 loop_rank; /* 0 unless it drives a loop: see rank_of() */
+    __u32 claimed;  /* a fork and the seeding may both find a new thread */
+    __u32 in_census;
     __u64 settled_ns; /* how much of the kernel's charge is in the slot */
     __u16 cell_of_call[MAX_CALLS];
 };
 
 const volatile struct settings settings;
-struct globals globals;
+struct globals globals; /* the only variable: the loader maps it from the start of .bss */
 
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -119,9 +120,28 @@ struct {
     __type(value, __u64);
 } errors SEC(".maps");
 
+/* The process's id, unlike the thread's, is the same after an exec from a thread. */
+static __always_inline __u32 *census_of(struct task_struct *task)
+{
+    return &globals.census[task->tgid & (CENSUS_BUCKETS - 1)];
+}
+
+static __always_inline void join_census(struct task_struct *task, struct thread_state *state)
+{
+    __sync_fetch_and_add(census_of(task), 1);
+    state->in_census = true;
+}
+
+/* A count that is too high costs only time. One that is too low would hide a process. */
+static __always_inline void leave_census(struct task_struct *task, struct thread_state *state)
+{
+    if (__sync_lock_test_and_set(&state->in_census, false))
+        __sync_fetch_and_add(census_of(task), -1);
+}
+
 static __always_inline struct thread_state *state_of(struct task_struct *task)
 {
-    return bpf_task_storage_get(&states, task, 0, 0);
+    return *census_of(task) ? bpf_task_storage_get(&states, task, 0, 0) : 0;
 }
 
 static __always_inline struct cell *cell_at(__u32 index)

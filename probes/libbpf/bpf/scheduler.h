@@ -90,14 +90,15 @@ int on_switch(__u64 *args)
 {
     struct task_struct *previous = (struct task_struct *)args[1];
     struct thread_state *leaving = state_of(previous);
+    __u64 now_ns = 0;
     if (leaving) {
-        __u64 now_ns = bpf_ktime_get_ns();
+        now_ns = bpf_ktime_get_ns();
         switch_out(previous, leaving, now_ns);
         if (leaving->loop_rank)
             switch_loop_out(args, previous, leaving, now_ns);
     }
     struct thread_state *arriving = state_of((struct task_struct *)args[2]);
     if (arriving)
-        switch_in(arriving, bpf_ktime_get_ns());
+        switch_in(arriving, now_ns ?: bpf_ktime_get_ns());
     return 0;
 }

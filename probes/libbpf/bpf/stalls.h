@@ -21,7 +21,7 @@ static __always_inline void take_stack(void *context, struct stack *stack)
 }
 
 /* The descriptor that the current thread's call is on, or -1. */
-static __noinline int descriptor_of_call(struct pt_regs *regs, enum part part)
+static __always_inline int descriptor_of_call(struct pt_regs *regs, enum part part)
 {
     int fd = -1;
     if (part == PART_POLL || part == PART_PPOLL) {

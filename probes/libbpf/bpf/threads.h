@@ -52,12 +52,13 @@ static __always_inline struct thread_state *start_tracing(struct task_struct *ta
     struct thread_state *state =
         bpf_task_storage_get(&states, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
     /* Of two that create it at once, one is given nothing. */
-    if (!state && !(state = state_of(task))) {
+    if (!state && !(state = bpf_task_storage_get(&states, task, 0, 0))) {
         count_loss(LOSS_THREADS);
         return 0;
     }
     if (__sync_lock_test_and_set(&state->claimed, 1))
         return state;
+    join_census(task, state);
     __sync_fetch_and_add(&globals.live_threads, 1);
     state->settled_ns = task->se.sum_exec_runtime;
 
@@ -219,6 +220,9 @@ SEC("tp_btf/sched_process_free")
 int on_free(__u64 *args)
 {
     struct task_struct *task = (struct task_struct *)args[0];
+    struct thread_state *state = state_of(task);
+    if (state)
+        leave_census(task, state);
     __u64 key = (__u64)task;
     __u32 *index = bpf_map_lookup_elem(&dying, &key);
     if (index) {
@@ -228,7 +232,6 @@ int on_free(__u64 *args)
         return 0;
     }
     /* It began to exit just as we found it. */
-    struct thread_state *state = state_of(task);
     if (state) {
         note_exit(task, state);
         retire(state->slot);
@@ -243,6 +246,7 @@ static __always_inline bool stop_tracing(struct task_struct *task, struct thread
     struct thread_slot *slot = slot_at(state->slot);
     if (!slot || bpf_task_storage_delete(&states, task))
         return false;
+    leave_census(task, state);
     __u32 index = state->cell;
     struct cell *cell = cell_at(index);
     if (index && cell)

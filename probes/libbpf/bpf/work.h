@@ -75,7 +75,6 @@ static __always_inline void note_transfer(struct thread_state *state, struct loo
     state->made_progress |= result > 0;
     if (medium == MEDIUM_FILE) {
         counters[MEDIUM_FILE]++;
-        loop->counters[LOOP_FILE_NS] += bpf_ktime_get_ns() - state->entered_ns;
     } else if (medium != MEDIUM_SOCKET) {
         counters[MEDIUM_OTHER]++;
     } else {
@@ -107,7 +106,8 @@ static __always_inline bool matters_without_loop(enum part part, long result)
 }
 
 static __always_inline void note_work(struct task_struct *task, struct thread_state *state,
-                                      struct pt_regs *regs, enum part part, long result)
+                                      struct pt_regs *regs, enum part part, long result,
+                                      __u64 wall_ns)
 {
     if (!state->loop_rank && !matters_without_loop(part, result))
         return;
@@ -117,6 +117,8 @@ static __always_inline void note_work(struct task_struct *task, struct thread_st
     int fd = argument(regs, 0);
     if (part >= PART_READ && part <= PART_SEND) {
         enum medium medium = part >= PART_RECV ? MEDIUM_SOCKET : medium_of(task, fd);
+        if (medium == MEDIUM_FILE && state->loop_rank)
+            loop->counters[LOOP_FILE_NS] += wall_ns;
         if (medium == MEDIUM_SIGNALFD)
             note_signalfd_read(task, state, loop, fd);
         else if (state->loop_rank)
