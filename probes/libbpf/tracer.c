@@ -39,10 +39,13 @@ static void fail_to(const char *action)
         fail("this kernel has no BTF (" KERNEL_BTF "). Use one built with "
              "CONFIG_DEBUG_INFO_BTF=y, or `loopprof record --tracer bcc`.");
     if (btf__find_by_name_kind(kernel, "bpf_task_pt_regs", BTF_KIND_FUNC) < 0)
-        fail("this kernel lacks BPF task storage or bpf_task_pt_regs(), which Linux has from "
-             "5.15. Use `loopprof record --tracer bpftrace`.");
+        fail("this kernel lacks %s, and the probe needs Linux 5.15 or later. Use `loopprof record "
+             "--tracer bcc`.",
+             btf__find_by_name_kind(kernel, "bpf_task_storage_get", BTF_KIND_FUNC) < 0
+                 ? "BPF task storage"
+                 : "bpf_task_pt_regs()");
     fail("the kernel refused to %s: %s. Set LOOPPROF_DEBUG=1 to see its log, or use `loopprof "
-         "record --tracer bpftrace`.",
+         "record --tracer bcc`.",
          action, strerror(error));
 }
 

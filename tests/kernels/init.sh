@@ -1,5 +1,5 @@
 #!/bin/sh
-# A guest's first process. Traces the targets with one probe, since loading it is slow under
+# A guest's first process. Traces most targets with one probe, since loading it is slow under
 # emulation, then prints /out as a compressed archive.
 /bin/busybox --install -s /bin
 mount -t proc proc /proc
@@ -48,7 +48,23 @@ if grep -q '^attached' messages; then
 fi
 wait "$probe"
 echo $? >status
-[ -s profile ] || LOOPPROF_DEBUG=1 loopprof-probe --check 2>&1 | tail -40 >debug
+
+# A service that runs twice, in a cgroup that is made again in between.
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+service=/sys/fs/cgroup/service
+mkdir $service
+loopprof-probe --cgroup $service >cgroup-profile 2>cgroup-messages &
+probe=$!
+until [ -s cgroup-messages ]; do sleep 0.05; done
+for _ in 1 2; do
+    echo | sh -c "echo \$\$ >$service/cgroup.procs && exec traffic" >/dev/null
+    rmdir $service
+    mkdir $service
+done
+kill "$probe"
+wait "$probe"
+
+[ -s cgroup-profile ] || LOOPPROF_DEBUG=1 loopprof-probe --check --cgroup $service 2>&1 | tail -40 >debug
 dmesg | grep -E "BUG|WARNING|Oops" >complaints
 
 echo '<archive>'

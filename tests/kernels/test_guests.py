@@ -60,13 +60,14 @@ def check_loops(report, is_x86):
 @pytest.mark.parametrize("guest", [guest for guest in GUESTS if guest != TOO_OLD])
 def test_counts_are_exact_and_loops_are_seen(guest, tmp_path):
     out = run_guest(guest, tmp_path)
-    said = {path.name: path.read_text() for path in out.iterdir() if path.name != "profile"}
+    said = {path.name: path.read_text() for path in out.iterdir() if "profile" not in path.name}
     assert said["kernel"].startswith(guest.removesuffix("-arm64") + ".")
     assert (said["status"], said["complaints"]) == ("0\n", ""), said
     report = report_of(out / "profile", "--by", "process")
     is_x86 = "x86_64" in said["kernel"]
     check_counts(report, is_x86)
     check_loops(report, is_x86)
+    assert calls_in(report_of(out / "cgroup-profile"))["sendto"]["calls"] == 2 * 101
 
 
 if TOO_OLD in GUESTS:
@@ -76,4 +77,4 @@ if TOO_OLD in GUESTS:
         assert ((out / "status").read_text(), (out / "profile").read_text()) == ("1\n", "")
         (message,) = (out / "messages").read_text().splitlines()
         assert "task storage" in message
-        assert "--tracer" in message
+        assert "--tracer bcc" in message
