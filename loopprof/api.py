@@ -11,6 +11,7 @@ from loopprof.collectors.errors import UsageError
 from loopprof.collectors.reader import read_profile
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.records import Header, Record
+from loopprof.collectors.selection import resolve_unless_launching
 from loopprof.collectors.timeline import Timeline
 from loopprof.collectors.tracer import Request
 from loopprof.collectors.window import Moment, Window
@@ -33,6 +34,10 @@ def record(
     output: str | os.PathLike[str],
     *,
     pids: Sequence[int] = (),
+    cgroup: str | os.PathLike[str] | None = None,
+    container: str | None = None,
+    port: int | None = None,
+    name: str | None = None,
     command: Sequence[str] = (),
     duration_s: float | None = None,
     interval_s: float = 1.0,
@@ -41,8 +46,9 @@ def record(
     budget: float | None = None,
     on_attached: Callable[[], object] | None = None,
 ) -> Recording:
-    """Traces `pids` or `command` into `output`, until `duration_s` or the last process's exit.
+    """Traces one of `pids`, `cgroup`, `container`, `port`, `name` and `command` into `output`.
 
+    It ends at `duration_s` or, except for a cgroup or container, with the last process.
     `on_attached` is called once no call can be missed. A `budget` of 0.01 is `--budget 1%`.
     """
     if isinstance(command, str):
@@ -52,8 +58,15 @@ def record(
         if on_attached and isinstance(record, Header):
             on_attached()
 
+    cgroup = None if cgroup is None else os.fspath(cgroup)
+    match = resolve_unless_launching(command, pids, cgroup, container, port, name)
     request = Request(
-        tuple(pids), children=children, duration_s=duration_s, interval_s=interval_s, budget=budget
+        match.pids,
+        cgroup=match.cgroup,
+        children=children,
+        duration_s=duration_s,
+        interval_s=interval_s,
+        budget=budget,
     )
     recorder = Recorder(request, command, tracer)
     recorder.run(Path(output), on_record)

@@ -20,6 +20,8 @@ NOTABLE_EXCESS = 0.01
 
 def _describe(origin: Origin) -> str:
     words = listed([f"{process.name} (pid {process.pid})" for process in origin.target.processes])
+    if cgroup := origin.target.cgroup:
+        words = f"{words} in cgroup {cgroup}" if words else f"cgroup {cgroup}"
     if origin.host:
         words += f" on {origin.host}"
     words += f", traced by {origin.tracer}"
