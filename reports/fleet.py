@@ -158,7 +158,8 @@ def recording_blocks(report: Report, most: int = MAX_RECORDINGS) -> Iterator[Blo
         rows.append([*figures, origin.tracer, origin.label, _notes(origin, findings[index])])
     cut = f", the worst {most} of {len(report.sources):,}" if len(report.sources) > most else ""
     yield Heading(f"Recordings{cut}")
-    yield Table(["% core", "calls/s", "for", "tracer", "host", "notes"], rows, word_columns=3)
+    columns = ["% core", "calls/s", "for", "tracer", "host", "notes"]
+    yield Table(columns, rows, word_columns=3, name_column=-2)
 
 
 def alike_findings(report: Report) -> list[list[Finding]]:

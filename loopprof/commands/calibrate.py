@@ -80,7 +80,10 @@ def calibrate(
 ) -> None:
     """Measure a tracer's cost and error on this host, so that reports can take them out.
 
-    Example: loopprof calibrate --tracer libbpf --tracer bpftrace
+    \b
+    Examples:
+      loopprof calibrate
+      loopprof calibrate --tracer libbpf --tracer bpftrace
     """
     if not 0 < duration_s <= 3600:
         raise UsageError(f"-d takes a number of seconds, up to 3600, not {duration_s:g}.")

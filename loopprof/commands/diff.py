@@ -53,7 +53,10 @@ def diff(
 ) -> None:
     """Compare two profiles, or two sets of runs: did the change help?
 
-    Example: loopprof diff old.loopprof new.loopprof --per accept4
+    \b
+    Examples:
+      loopprof diff old.loopprof new.loopprof --per accept4
+      loopprof diff old-runs/ new-runs/ --fail-on-regression
     """
     if not 0 <= threshold < math.inf:
         raise UsageError(f"--threshold takes a percentage, 0 or more, not {threshold:g}.")

@@ -65,7 +65,10 @@ def experiment(
 ) -> None:
     """Run a matrix of servers and loads, and write tables, figures and a report.
 
-    Example: loopprof experiment mechanisms --quick
+    \b
+    Examples:
+      loopprof experiment mechanisms --quick
+      loopprof experiment my-recipe.toml -o results --format html
     """
     from loopprof.lab.experiment import checks, machine, plan, recipe, schedule, store
 

@@ -45,7 +45,11 @@ def report(
 ) -> None:
     """Print the report of a saved profile. Needs no privilege.
 
-    Example: loopprof report web1.loopprof --by thread --from 14:03:10 --to 14:03:40
+    \b
+    Examples:
+      loopprof report web.loopprof
+      loopprof report web.loopprof --by thread --from 14:03:10 --to 14:03:40
+      loopprof report web1.loopprof web2.loopprof --format html -o web.html
     """
     if output.exists() and any(file.exists() and file.samefile(output) for file in files):
         raise UsageError(f"-o {output} would overwrite the profile. Give another path.")

@@ -53,8 +53,8 @@ def _cells(table: Table, row: list[str]) -> list[_Cell]:
         )
         for index, text in enumerate(row)
     ]
-    if table.sortable and figures and table.word_columns:
-        return [_Cell(cells[-1].text, "name", None), *cells[:-1]]
+    if table.name_column is not None:
+        cells.insert(0, _Cell(cells.pop(table.name_column).text, "name", None))
     return cells
 
 

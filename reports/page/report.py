@@ -92,8 +92,8 @@ def _loops(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
     yield from _titled(health_layout.loop_details(report, MAX_ROWS))[1]
     watched = (origin.loops_watched for origin in report.sources)
     yield from _unwatched(report, "time each iteration, which a timeline needs", watched)
-    if axis.has_steps and (chart := loop_chart(axis, subject)):
-        yield chart
+    if axis.has_steps and any(origin.loops_watched for origin in report.sources):
+        yield loop_chart(axis, subject) or Paragraph("No loop has any busy time to plot.")
 
 
 def _listeners(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
@@ -149,9 +149,13 @@ def _calibrations(analysis: Analysis) -> Iterator[Part]:
     if len(fitting) > MAX_CALIBRATIONS:
         yield Paragraph(f"These are {MAX_CALIBRATIONS} of the {len(fitting):,} calibrations.")
     for calibration in fitting[:MAX_CALIBRATIONS]:
-        caption = "A recording is corrected by figures between these two, by its own rate of calls."
-        yield replace(calibration_chart([calibration]), caption=caption)
-        yield Fold("All that was measured", lay_out_calibrations([calibration]))
+        caption = "A correction lies between hot and cold, by the recording's rate of calls."
+        chart = replace(calibration_chart([calibration]), caption=caption)
+        title, tables = _titled(lay_out_calibrations([calibration]))
+        if len(fitting) > 1:
+            yield Fold(title, [chart, *tables])
+        else:
+            yield from (chart, Fold("All that was measured", tables))
 
 
 def sections_of(analysis: Analysis) -> list[Section]:

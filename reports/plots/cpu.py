@@ -166,9 +166,9 @@ def cpu_chart(analysis: Analysis, axis: TimeAxis, subject: str) -> Chart | None:
     if not analysis.profile.measures("inside"):
         caption += " A call's whole time is in the step in which this tracer reported it."
     if len(axis.lanes) > 1:
-        caption += " The recordings are added up, so a rate is that of them all together."
+        caption += " The recordings are added up, where the table's rates are their mean."
     charged_ns = None
-    if report.sampling and by_cpu:
+    if report.sampling and by_cpu and report.cpu.total_ns is not None:
         charged_ns = np.sum([axis.spread(e, e.values(_charged_ns)) for e in axis.lanes], axis=0)
         caption += " Each step is estimated from its few windows, so trust the line over the bands."
     return Chart(
@@ -176,6 +176,6 @@ def cpu_chart(analysis: Analysis, axis: TimeAxis, subject: str) -> Chart | None:
         f"{'CPU' if by_cpu else 'Wall time'} by call over time",
         partial(_draw, axis, bands, charged_ns, by_cpu),
         height_inches=2.9,
-        note=f"{subject} {_basis(report)}",
+        note=f"{subject} {_basis(report)}{' Added up.' * (len(axis.lanes) > 1)}",
         caption=f"{caption} {axis.step_words}",
     )

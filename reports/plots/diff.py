@@ -48,7 +48,7 @@ def _draw_calls(rows: list[Row], unit: str, figure: Figure) -> None:
         bars = axes.barh(np.arange(len(rows)) + shift, np.nan_to_num(lengths), 0.36, color=colour)
         keys.append(bars[0])
         for index in np.flatnonzero(np.isnan(lengths)):
-            words = " not traced"
+            words = " not measured"
             axes.text(0, index + shift, words, va="center", color=style.MUTED, fontsize=7)
     _name_rows(figure, axes, [row.name for row in rows], list(map(_change, rows)))
     axes.set_xlabel(unit)
@@ -76,8 +76,10 @@ def _draw_changes(rows: list[Row], figure: Figure) -> None:
     if reach > 2:
         # Linear up to a doubling, so that one huge change does not hide the rest.
         axes.set_xscale("symlog", linthresh=100)
-        axes.set_xlim(-110, 130 * reach)
+        axes.set_xlim(-118, 130 * reach)
         axes.set_xlabel("change, % (log above 100)")
+        if style.is_narrow(figure):
+            axes.tick_params(axis="x", labelrotation=45)
     style.plain_ticks(axes.xaxis)
     keys = [
         Line2D([], [], marker="o", color=style.colour(1)),
@@ -87,7 +89,8 @@ def _draw_changes(rows: list[Row], figure: Figure) -> None:
 
 
 def _sides(diff: Diff) -> str:
-    return f"Before: {diff.before.path}. After: {diff.after.path}."
+    words = f"Before: {diff.before.path}. After: {diff.after.path}."
+    return words + " A * marks a significant change." * any(row.tests for row in diff.rows)
 
 
 def change_chart(diff: Diff) -> Chart | None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -162,10 +161,10 @@ def _omissions(what: str, lines: int, trimmed: bool) -> Iterator[str]:
 
 
 def loop_chart(axis: TimeAxis, subject: str) -> Chart | None:
-    """None if no loop has a busy time."""
+    """None if no loop was seen to be busy."""
     lines = loop_lines(axis)
     shown = lines[:_MAX_LINES]
-    if not any(np.isfinite(line.lane.values(line.busy_percent)).any() for line in shown):
+    if not any(line.stalls or any(map(line.busy_percent, line.lane.steps)) for line in shown):
         return None
     timed = any(line.stalls or any(map(line.longest_ns, line.lane.steps)) for line in shown)
     words = ["An iteration is counted in the step in which it ended."] if timed else []

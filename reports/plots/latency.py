@@ -63,7 +63,9 @@ def _draw_heat(axis: TimeAxis, panels: dict[str, tuple[Floats, Floats]], figure:
     rates = [
         np.ma.masked_where(calls < 1e-3, calls / axis.widths_s) for _, calls in panels.values()
     ]
-    scale = LogNorm(*style.decades(min(r.min() for r in rates), max(r.max() for r in rates)))
+    least, most = min(rate.min() for rate in rates), max(rate.max() for rate in rates)
+    # Wide enough for the key to have two figures on it.
+    scale = LogNorm(min(least, most / 100), most)
     column = list(figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0])
     for axes, (title, (edges_ns, _)), rate in zip(column, panels.items(), rates, strict=True):
         axes.set_yscale("log")
@@ -92,6 +94,8 @@ def heat_chart(analysis: Analysis, axis: TimeAxis, subject: str) -> Chart | None
     if not panels:
         return None
     caption = "A call is counted in the step in which it returned. An empty cell had none."
+    if len(axis.lanes) > 1:
+        caption += " The recordings are added up."
     if analysis.report.sampling:
         caption += (
             " The windows are weighted as for the table's percentiles, but not scaled to its "

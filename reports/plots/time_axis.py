@@ -81,7 +81,8 @@ class TimeAxis:
         if self.lanes and (lanes := _on_one_clock(self.lanes)):
             self.lanes = lanes
             first = min(start for lane in lanes if (start := lane.source.header.started_at))
-            self._origin = f"{first.astimezone():%H:%M:%S %Z}"
+            local = first.astimezone()
+            self._origin = f"{local.time().isoformat('milliseconds')} {local:%Z}"
         self.edges_s = self._edges_s()
         self.widths_s = np.diff(self.edges_s)
         recorded = np.zeros(len(self.widths_s))
@@ -97,7 +98,9 @@ class TimeAxis:
 
     @property
     def step_words(self) -> str:
-        return f"Steps are {duration(float(np.median(self.widths_s)) * 1e9)} long."
+        own_ns = [statistics.median(step.duration_ns for step in lane.steps) for lane in self.lanes]
+        step_ns = max(*own_ns, float(np.median(self.widths_s)) * 1e9)
+        return f"A step is about {duration(step_ns)}."
 
     def spread(self, lane: Lane, amounts: Floats) -> Floats:
         """From an amount for each step to one for each column, with the same sum."""

@@ -1,6 +1,8 @@
 """Real calibrations, too short to be precise. scripts/bench-calibration.py judges precision."""
 
 import json
+import os
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -60,21 +62,23 @@ def test_a_script_tracer_is_calibrated_against_a_twin(root, monkeypatch):
 
 def calibrate_finding(monkeypatch, found, *flags):
     monkeypatch.setattr(lab, "calibrate", lambda *_: msgspec.convert(found, Calibration))
-    return CliRunner().invoke(application([]), ["calibrate", *flags])
+    out = Path(os.environ["XDG_STATE_HOME"], "out")
+    result = CliRunner().invoke(application([]), ["calibrate", "-o", str(out), *flags])
+    return result, out.read_text()
 
 
 @pytest.mark.untimed
 def test_a_noisy_result_is_shown_as_such_and_replaces_nothing(root, monkeypatch):
-    good = calibrate_finding(monkeypatch, calibration(), "--format", "markdown")
-    assert (good.exit_code, good.stdout.startswith("## libbpf on web1")) == (0, True)
-    assert good.stdout.endswith("/calibration.png)\n")
+    good, text = calibrate_finding(monkeypatch, calibration(), "--format", "markdown")
+    assert (good.exit_code, text.startswith("## libbpf on web1")) == (0, True)
+    assert text.endswith("/calibration.png)\n")
     stored = stored_path("libbpf").read_bytes()
 
     hot = regime(100_000) | {"call_overhead_ns": figure(0, 900)}
-    noisy = calibrate_finding(monkeypatch, calibration(conclusive=False, hot=hot))
+    noisy, text = calibrate_finding(monkeypatch, calibration(conclusive=False, hot=hot))
     assert isinstance(noisy.exception, LoopprofError)
-    assert "too noisy to conclude" in noisy.stdout
-    assert "unresolved, under 900 ns" in noisy.stdout
+    assert "too noisy to conclude" in text
+    assert "unresolved, under 900 ns" in text
     assert stored_path("libbpf").read_bytes() == stored
 
 
@@ -96,3 +100,12 @@ def test_mistakes_are_refused_before_any_load(tmp_path, flags, status, words):
 def test_a_store_that_cannot_be_written_is_found_before_any_load(tmp_path):
     (tmp_path / "loopprof").touch()
     assert_refused(run("calibrate"), 1, "XDG_STATE_HOME")
+
+
+@pytest.mark.untimed
+def test_a_page_is_written_but_not_over_the_plot(root, monkeypatch, tmp_path):
+    result, page = calibrate_finding(monkeypatch, calibration(), "--format", "html")
+    assert result.exit_code == 0
+    assert "<h1>The cost of libbpf on web1" in page
+    same = tmp_path / "both.svg"
+    assert_refused(run("calibrate", "-o", same, "--plot", same), 2, "overwrite the plot")

@@ -56,9 +56,8 @@ def test_an_idle_server(profile):
     quiet = [listener(0) | {"accept_waits": []}]
     intervals = [interval(second, asleep, listeners=quiet) for second in range(3)]
     page = Outline(write_profile(profile, loop_header(), *intervals, FOOTER))
-    assert list(page.charts) == ["event-loops"]
-    assert len(page.drawn("event-loops").axes) == 1
-    for words in "nothing to plot", "No call was timed", "No connection was seen", "No stall":
+    assert page.charts == {}
+    for words in "nothing to plot", "No call was timed", "No connection was seen", "No loop has":
         assert words in page.words
 
 

@@ -85,7 +85,7 @@ def _failures(outcome: StageOutcome) -> Iterator[Block]:
     ]
     if rows:
         yield Paragraph("These runs failed, and are in no figure:")
-        yield Table(["repetition", "configuration", "why"], rows, word_columns=2)
+        yield Table(["repetition", "configuration", "why"], rows, word_columns=2, name_column=1)
 
 
 def _stage(outcome: StageOutcome) -> Section:
@@ -108,7 +108,10 @@ def _machine(machine: Machine) -> Section:
         "open files": count(machine.open_files),
     }
     rows = [list(item) for item in (facts | machine.tcp).items()]
-    return Section("Machine", [Table(["setting", "value"], rows, word_columns=2, sortable=False)])
+    return Section(
+        "Machine",
+        [Table(["setting", "value"], rows, word_columns=2, sortable=False, name_column=0)],
+    )
 
 
 def _write_markdown(root: Path, title: str, opening: list[Block], sections: list[Section]) -> None:
