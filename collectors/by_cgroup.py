@@ -10,18 +10,20 @@ from typing import NamedTuple
 from loopprof.collectors.candidates import refuse_several
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
 
+_MOUNTS = Path("/proc/self/mountinfo")
 _USUAL_MOUNT = Path("/sys/fs/cgroup")
-# What /proc/PID/cgroup prints before a path: `0::` for v2, and `4:memory:` for v1.
-_HIERARCHY = re.compile(r"^\d+:[^:/]*:(?=/)", re.MULTILINE)
+# A line of /proc/PID/cgroup: `0::PATH` for v2, and `4:memory:PATH` for v1.
+_PROC_LINE = re.compile(r"\d+:([^:/]*):(/.*)")
 # With the systemd driver, RUNTIME-ID.scope or SLICE:RUNTIME:ID; with cgroupfs, ID or RUNTIME-ID.
 _CONTAINER = re.compile(r"(?:.*[-:])?(?<!conmon-)([0-9a-f]{64})(?:\.scope)?")
 
 
 class _Mount(NamedTuple):
-    version: int
     # The cgroup that is mounted, and where.
     root: Path
     point: Path
+    # For v1, these include its controllers.
+    options: set[str]
 
     def folder_of(self, cgroup: Path) -> Path | None:
         if not cgroup.is_relative_to(self.root):
@@ -36,8 +38,11 @@ def _unescape(field: bytes) -> Path:
 
 def _mounts(version: int) -> list[_Mount]:
     kind = b" - cgroup2 " if version == 2 else b" - cgroup "
-    lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
-    return [_Mount(version, *map(_unescape, line.split()[3:5])) for line in lines if kind in line]
+    lines = _MOUNTS.read_bytes().splitlines()
+    return [
+        _Mount(_unescape(fields[3]), _unescape(fields[4]), set(os.fsdecode(fields[-1]).split(",")))
+        for fields in (line.split() for line in lines if kind in line)
+    ]
 
 
 def _unified_mount() -> _Mount:
@@ -103,7 +108,12 @@ def _by_unit(unit: str, unified: _Mount) -> Path | None:
 def find_cgroup(text: str) -> Path:
     unified = _unified_mount()
     # Given the whole of /proc/PID/cgroup, take the line for v2, which is the last.
-    text = _HIERARCHY.sub("", text.splitlines()[-1])
+    text = text.splitlines()[-1]
+    if line := _PROC_LINE.fullmatch(text):
+        controllers, text = set(line[1].split(",")), line[2]
+        for legacy in _mounts(1):
+            if controllers <= legacy.options:
+                text = str(legacy.folder_of(Path(line[2])) or text)
     if text.startswith("."):
         folder = _by_path(Path(text).resolve(), unified)
     elif "/" in text:

@@ -26,8 +26,7 @@ def _is_ours(process: psutil.Process) -> bool:
 
 def _names_of(process: psutil.Process) -> set[str]:
     """A server may rename itself, so its program's file counts too."""
-    name = process.name()
-    names = {name, name[:_KERNEL_NAME_LENGTH]}
+    names = {process.name()}
     with suppress(psutil.AccessDenied):
         names.add(PurePath(process.exe()).name)
     return names - {""}
@@ -39,6 +38,15 @@ def _can_be_traced(process: psutil.Process) -> bool:
     return not (dead or is_kernel_thread(process.pid) or _is_ours(process))
 
 
+def running_names() -> list[str]:
+    names = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if _can_be_traced(process):
+                names.add(process.name())
+    return sorted(names)
+
+
 def find_by_name(name: str) -> tuple[int, ...]:
     started = {}
     other_names: set[str] = set()
@@ -46,7 +54,7 @@ def find_by_name(name: str) -> tuple[int, ...]:
         with suppress(psutil.Error):
             process = psutil.Process(pid)
             names = _names_of(process)
-            if name not in names:
+            if not any(name in (each, each[:_KERNEL_NAME_LENGTH]) for each in names):
                 other_names |= names
             elif _can_be_traced(process):
                 started[pid] = f"started {datetime.fromtimestamp(process.create_time()):%b %d %T}"

@@ -31,6 +31,9 @@ def privileged(command: list[str]) -> list[str]:
     if os.geteuid() == 0 or _has_bpf_capabilities(command[0]):
         return command
     if not shutil.which("sudo"):
-        raise PrivilegeError("tracing needs privilege, and there is no sudo. Run loopprof as root.")
+        raise PrivilegeError(
+            "tracing needs privilege, and there is no sudo. Run loopprof as root, or with both "
+            "CAP_BPF and CAP_PERFMON."
+        )
     prompt = "loopprof runs its probe as root. Password for %p: "
     return ["sudo", "--prompt", prompt, "--", *command]

@@ -10,13 +10,14 @@ import msgspec
 from loopprof.collectors.budget import BudgetSession
 from loopprof.collectors.calibration_store import embedding, load_stored
 from loopprof.collectors.errors import LoopprofError, PrivilegeError, UsageError
+from loopprof.collectors.function_names import function_names_line
 from loopprof.collectors.launch import ParkedCommand
 from loopprof.collectors.libbpf import LibbpfTracer
 from loopprof.collectors.output import OutputFile
 from loopprof.collectors.profile import Profile
 from loopprof.collectors.reader import ProfileParser
-from loopprof.collectors.records import Header, Process, Record
-from loopprof.collectors.target import check_pid
+from loopprof.collectors.records import Footer, Header, Process, Record
+from loopprof.collectors.target import CheckedPids
 from loopprof.collectors.tracer import Request, Session
 from loopprof.collectors.tracers import choose_tracer, likeliest_tracer
 
@@ -32,8 +33,6 @@ def _check(request: Request, command: Sequence[str]) -> None:
     for flag, seconds in ("-d", request.duration_s), ("-i", request.interval_s):
         if seconds is not None and not 0.001 <= seconds <= 1e9:
             raise UsageError(f"{flag} takes a number of seconds, 0.001 or more, not {seconds:g}.")
-    for pid in request.pids:
-        check_pid(pid)
 
 
 class Recorder:
@@ -43,6 +42,7 @@ class Recorder:
         self, request: Request, command: Sequence[str] = (), tracer_name: str | None = None
     ) -> None:
         _check(request, command)
+        self._pids = CheckedPids(request.pids)
         self.profile = Profile()
         self.exit_status: int | None = None
         self._request = request
@@ -63,7 +63,7 @@ class Recorder:
         Without a path, nothing is saved.
         """
         with ExitStack() as stack:
-            output = stack.enter_context(OutputFile(path)) if path else None
+            output = stack.enter_context(OutputFile(path, lambda: self._stopped)) if path else None
             request, parked = self._request, None
             if self._command:
                 parked = ParkedCommand(self._command)
@@ -123,10 +123,14 @@ class Recorder:
         for line in lines:
             record = parser.feed(line)
             starting = isinstance(record, Header)
+            if isinstance(record, Header):
+                self._accept(record)
             if parked and isinstance(record, Header):
                 # The tracer saw our own name on the child.
                 record.target.processes = [Process(parked.pid, parked.name)]
                 line = msgspec.json.encode(record) + b"\n"
+            if output and isinstance(record, Footer):
+                output.write(function_names_line(self.profile.sources[-1]))
             if output:
                 output.write(line)
             if record:
@@ -134,6 +138,14 @@ class Recorder:
             if parked and starting and not self._stopped:
                 parked.release()
         parser.finish()
+
+    def _accept(self, header: Header) -> None:
+        self._pids.confirm()
+        if header.lacked:
+            self.profile.warnings.append(
+                f"without {header.lacked}, listeners or stacks may be missing. Calls and loops are "
+                "complete."
+            )
 
     def _finish(self, parked: ParkedCommand) -> None:
         self.exit_status = parked.finish()

@@ -63,6 +63,9 @@ class Header(Struct, tag="header", kw_only=True):
         if self.started_at and self.started_at.year not in _YEARS:
             raise ValueError(f"it starts in the year {self.started_at.year}")
 
+    # The capabilities that the probe would have needed to see all listeners and stacks.
+    lacked: str | None = None
+
 
 class CallDelta(Struct, array_like=True, gc=False):
     """What one thread did in one call during one interval."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.host import this_system
-from loopprof.collectors.target import check_pid
+from loopprof.collectors.target import check_own_proc, check_pid
 
 _SELECTORS = "-p PID, --cgroup PATH, --container ID, --port PORT or --name NAME"
 
@@ -52,6 +52,7 @@ class Selection:
 
     def resolve(self) -> Match:
         """Looks afresh. Raises NoMatch for no server, and another LoopprofError for several."""
+        check_own_proc()
         # Each search is imported only when it is used, so that `record -p` attaches promptly.
         if self.pids:
             for pid in self.pids:

@@ -8,6 +8,8 @@ from pathlib import Path
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
 
 _PF_KTHREAD = 0x200000
+_FLAGS_FIELD = 9
+_START_TIME_FIELD = 22
 
 
 def parse_pids(texts: Iterable[str] | None) -> tuple[int, ...]:
@@ -30,7 +32,34 @@ def _stat_field(pid: int, number: int) -> int | None:
 
 
 def is_kernel_thread(pid: int) -> bool:
-    return bool((_stat_field(pid, 9) or 0) & _PF_KTHREAD)
+    return bool((_stat_field(pid, _FLAGS_FIELD) or 0) & _PF_KTHREAD)
+
+
+def check_own_proc() -> None:
+    """After `unshare --pid` alone, the pids in /proc are not those that we would trace."""
+    own_folder = Path("/proc/self")
+    if Path("/proc/1/stat").exists() and own_folder.resolve().name != str(os.getpid()):
+        raise LoopprofError(
+            "/proc shows another pid namespace. Mount this one's, as `unshare --mount-proc` and "
+            "`nsenter --mount --pid` do."
+        )
+
+
+class CheckedPids:
+    """A password or a slow tracer can leave time for a process to end and its pid to be reused."""
+
+    def __init__(self, pids: Iterable[int]) -> None:
+        self._started = {pid: _stat_field(pid, _START_TIME_FIELD) for pid in pids}
+        for pid in self._started:
+            check_pid(pid)
+
+    def confirm(self) -> None:
+        for pid, started in self._started.items():
+            if _stat_field(pid, _START_TIME_FIELD) != started:
+                raise NoMatch(
+                    f"process {pid} exited before the tracer had attached, so nothing was "
+                    "recorded. Try --cgroup, which follows a server through restarts."
+                )
 
 
 def check_pid(pid: int) -> None:

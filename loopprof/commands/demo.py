@@ -34,7 +34,13 @@ def demo(
         bool, typer.Option("--ill", help="Show a server with a fault, and its diagnosis.")
     ] = False,
 ) -> None:
-    """Start the reference server, load it on loopback, attach to it and print the report."""
+    """Start the reference server, load it on loopback, attach to it and print the report.
+
+    \b
+    Examples:
+      loopprof demo
+      loopprof demo --ill -o ill.loopprof
+    """
     mechanism = "poll" if ill else "epoll-et" if sys.platform == "linux" else "kqueue"
     load = LoadOptions(
         rate=_ILL_REQUESTS_PER_S if ill else _REQUESTS_PER_S,

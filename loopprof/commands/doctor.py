@@ -8,7 +8,13 @@ from loopprof.reports.words import printable
 
 
 def doctor() -> None:
-    """Say which tracers work on this host, and how to fix those that do not."""
+    """Say which tracers work on this host, and how to fix those that do not.
+
+    \b
+    Examples:
+      loopprof doctor
+      loopprof doctor > /dev/null && echo ready
+    """
     any_works = False
     for tracer in TRACERS:
         try:

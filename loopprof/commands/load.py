@@ -65,7 +65,13 @@ def load(
         Path | None, Option(metavar="DIR", help="Only write the files that specweb asks for.")
     ] = None,
 ) -> None:
-    """Send HTTP load, and report the reply rate, latency and errors."""
+    """Send HTTP load, and report the reply rate, latency and errors.
+
+    \b
+    Examples:
+      loopprof load http://127.0.0.1:8080 -d 5
+      loopprof load http://127.0.0.1:8080 --rate 2000 --idle 1000
+    """
     if write_files and not url:
         write_file_set(write_files)
         print(f"wrote the specweb files in {write_files}", file=sys.stderr)

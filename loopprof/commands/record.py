@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from loopprof.collectors.budget import parse_budget
+from loopprof.collectors.output import is_standard_output
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.selection import resolve_unless_launching
 from loopprof.collectors.target import parse_pids
@@ -68,7 +69,13 @@ def record(
 ) -> None:
     """Trace a server, save a profile and print where its CPU went.
 
-    Example: loopprof record -p $(pgrep -o nginx) -d 5
+    \b
+    Examples:
+      loopprof record --name nginx -d 5
+      loopprof record --port 6379 -d 60 --budget 1%
+      loopprof record --cgroup nginx.service -o web.loopprof
+      loopprof record --container 3f2a9c -d 10
+      loopprof record -- redis-server --port 7000
     """
     match = resolve_unless_launching(command or (), parse_pids(pids), cgroup, container, port, name)
     request = Request(
@@ -82,7 +89,7 @@ def record(
     recorder = Recorder(request, command or (), tracer)
     path = output or _timestamped_path()
     run_with_progress(recorder, path, duration_s)
-    if path != Path("-"):
+    if not is_standard_output(path):
         say(f"saved {path}")
         print_report(recorder)
     raise typer.Exit(recorder.exit_status or 0)

@@ -50,7 +50,14 @@ def server(
         bool, Option("--self-timing", help="Time each system call from inside.")
     ] = False,
 ) -> None:
-    """Run the reference HTTP server. It prints its own counts as JSON on SIGUSR1 and at exit."""
+    """Run the reference HTTP server. It prints its own counts as JSON on SIGUSR1 and at exit.
+
+    \b
+    Examples:
+      loopprof server --list
+      loopprof server --mechanism poll --listen 127.0.0.1:8080
+      loopprof server --workers 4 --reuse-port --accept-limit 10
+    """
     if list_mechanisms:
         print(*available_mechanisms(), sep="\n")
         return

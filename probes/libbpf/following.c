@@ -9,6 +9,8 @@
 #include "fail.h"
 #include "shared_cgroup.h"
 
+static pthread_t sweeper;
+
 void following_prepare(const struct tracer *tracer)
 {
     static const char *const names[] = {"on_cgroup_made", "on_cgroup_move", "on_birth_in_cgroup",
@@ -59,9 +61,13 @@ static void *sweep_on_request(void *tracer)
         ring_buffer__new(tracer_map_fd(tracer, "sweep_requests"), ignore, NULL, NULL);
     if (!requests)
         fail("cannot hear of moves between cgroups: %m.");
-    for (;;)
-        if (ring_buffer__poll(requests, -1) > 0)
-            tracer_seed(tracer, "sweep_cgroup");
+    for (;;) {
+        if (ring_buffer__poll(requests, -1) <= 0)
+            continue;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+        tracer_seed(tracer, "sweep_cgroup");
+        pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+    }
     return NULL;
 }
 
@@ -73,7 +79,12 @@ void following_start(const struct tracer *tracer, const struct cgroup *cgroup)
     tracer_attach_program(tracer, "on_birth_in_cgroup");
     tracer_seed(tracer, "sweep_cgroup");
     /* A thread of its own, since calls go unseen until it has run, and printing may block. */
-    pthread_t sweeper;
     if (pthread_create(&sweeper, NULL, sweep_on_request, (void *)tracer))
         fail("cannot start a thread. Raise the limit on processes.");
+}
+
+void following_stop(void)
+{
+    pthread_cancel(sweeper);
+    pthread_join(sweeper, NULL);
 }

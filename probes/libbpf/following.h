@@ -8,3 +8,6 @@ void following_prepare(const struct tracer *tracer);
 
 /* From now on, the traced threads are those in the cgroup at this path. Exits on failure. */
 void following_start(const struct tracer *tracer, const struct cgroup *cgroup);
+
+/* Ends the thread that following_start() began, which uses the tracer's descriptors. */
+void following_stop(void);

@@ -31,14 +31,28 @@ static void find_build_id(Elf_Data *notes, struct frame *frame)
     }
 }
 
+/* The target may by now have mapped a device there, and merely opening one has effects. */
+static int open_if_regular(const char *path)
+{
+    struct stat status;
+    char same_file[32];
+    int handle = open(path, O_PATH);
+    if (handle < 0)
+        return -1;
+    snprintf(same_file, sizeof same_file, "/proc/self/fd/%d", handle);
+    bool regular = fstat(handle, &status) == 0 && S_ISREG(status.st_mode);
+    int fd = regular ? open(same_file, O_RDONLY | O_NONBLOCK) : -1;
+    close(handle);
+    return fd;
+}
+
 /* map_files has the very file that is mapped, even if it is deleted or in a container. */
 static void read_build_id(struct frame *frame, int pid, const struct mapping *mapping)
 {
     char path[96];
-    struct stat status;
     snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
              mapping->end);
-    int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY) : -1;
+    int fd = open_if_regular(path);
     if (fd < 0)
         return;
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);

@@ -10,6 +10,7 @@
 #include <cpuid.h>
 #endif
 
+#include "capabilities.h"
 #include "files.h"
 #include "json.h"
 #include "names.h"
@@ -118,5 +119,11 @@ void print_header(const struct options *options, const struct targets *targets, 
     json_uint("start_ns", start_ns);
     print_host();
     print_target(options, targets);
+    const char *missing = missing_to_inspect();
+    if (*missing)
+        json_string("lacked", missing);
     json_end_record();
+    if (*missing && !options->supervised)
+        fprintf(stderr, "loopprof-probe: warning: without %s, listeners or stacks may be missing\n",
+                missing);
 }

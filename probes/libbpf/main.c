@@ -6,6 +6,7 @@
 
 #include "clock.h"
 #include "fail.h"
+#include "following.h"
 #include "header.h"
 #include "interval.h"
 #include "json.h"
@@ -112,6 +113,8 @@ static void record(const struct options *options, const struct targets *targets,
     json_begin_record("footer");
     json_string("reason", reason);
     json_end_record();
+    if (options->cgroup)
+        following_stop();
     /* Detaches everything, and lets go of the target's namespaces, however slow the reader is. */
     closefrom(STDERR_FILENO + 1);
     output_finish(was_told_to_stop);

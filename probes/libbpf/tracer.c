@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "capabilities.h"
 #include "fail.h"
 #include "following.h"
 #include "iterator.h"
@@ -31,9 +32,14 @@ static int print_if_debugging(enum libbpf_print_level level, const char *format,
 static void fail_to(const char *action)
 {
     int error = errno;
+    if (*missing_to_trace())
+        fail("no privilege to load BPF programs: the probe lacks %s. Run it as root, and in a "
+             "container add that with --cap-add.",
+             missing_to_trace());
     if (error == EPERM)
-        fail("no privilege to load BPF programs. Run it as root, or with CAP_BPF and CAP_PERFMON. "
-             "In a container, the seccomp profile must allow bpf() too.");
+        fail("no privilege to load BPF programs, even with CAP_BPF and CAP_PERFMON. They do not "
+             "count in a user namespace, and seccomp or lockdown may forbid bpf(). Run it as root "
+             "on the host.");
     struct btf *kernel = btf__load_vmlinux_btf();
     if (!kernel)
         fail("this kernel has no BTF (" KERNEL_BTF "). Use one built with "

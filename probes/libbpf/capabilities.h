@@ -1,0 +1,6 @@
+/* Which of the capabilities that docs/install.md lists the probe lacks. */
+#pragma once
+
+/* Each gives names, as in "CAP_BPF and CAP_PERFMON", or "". Valid until the next call. */
+const char *missing_to_trace(void);
+const char *missing_to_inspect(void);

@@ -1,0 +1,257 @@
+"""--port, --name, --cgroup and --container find the one server, or say why not."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+
+from loopprof.collectors import by_cgroup
+from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
+from loopprof.collectors.selection import Selection
+from support.cli import LOOPPROF, assert_refused, finish, recording, run
+from support.stepper import steps_by_pid, tell
+
+pytestmark = pytest.mark.untimed
+
+# listener NAME PORT tcp|udp FORKS ADDRESS
+LISTENER = """
+import os, socket, sys
+name, port, protocol, forks, address = sys.argv[1:6]
+open("/proc/self/comm", "w").write(name)
+family = socket.AF_INET6 if ":" in address else socket.AF_INET
+held = socket.socket(family, socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM)
+held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+held.bind((address, int(port)))
+if protocol == "tcp":
+    held.listen()
+for left in reversed(range(int(forks))):
+    if not os.fork():
+        open("/proc/self/comm", "w").write("worker")
+        os.write(1, b"" if left else b"ready\\n")
+        sys.exit(sys.stdin.read())
+os.write(1, b"" if int(forks) else b"ready\\n")
+sys.stdin.read()
+"""
+
+
+def own_network(address="127.0.0.1"):
+    script = f'ip link set lo up && ip address replace {address}/8 dev lo && exec "$@"'
+    return ["unshare", "--net", "sh", "-c", script, "sh"]
+
+
+@pytest.fixture
+def port():
+    """Bound but not listening, so that nobody else is given it."""
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+@pytest.fixture
+def listen(start_command, port):
+    def start(address="127.0.0.1", name="web", protocol="tcp", forks=0, within=(), **more):
+        arguments = [name, more.get("port", port), protocol, forks, address, *more.get("words", ())]
+        return start_command(*within, sys.executable, "-IS", "-c", LISTENER, *arguments)
+
+    return start
+
+
+@pytest.fixture
+def named(compiled, tmp_path):
+    """The stepper, under a name that no other process has, and longer than the kernel keeps."""
+    return Path(shutil.copy(compiled("stepper"), tmp_path / f"s{uuid.uuid4().hex[:20]}"))
+
+
+def children_of(target):
+    listed = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text()
+    return tuple(sorted(map(int, listed.split())))
+
+
+def refusal(kind=LoopprofError, **fields):
+    with pytest.raises(LoopprofError) as caught:
+        Selection(**fields).resolve()
+    assert type(caught.value) is kind
+    return str(caught.value)
+
+
+def test_a_master_and_its_workers_are_one_server(listen, port):
+    assert "nothing listens" in refusal(NoMatch, port=port)
+    master = listen(forks=2)
+    with socket.create_connection(("127.0.0.1", port)):
+        assert Selection(port=port).resolve().pids == (master.pid,)
+
+
+def test_workers_with_so_reuseport_are_one_server_and_a_stranger_is_not(listen, port):
+    workers = listen(), listen()
+    pids = tuple(sorted(worker.pid for worker in workers))
+    assert Selection(port=port).resolve().pids == pids
+    stranger = listen("127.0.0.2")
+    message = refusal(port=port)
+    assert f"-p {pids[0]},{pids[1]} (web, " in message
+    assert f"-p {stranger.pid} (web, " in message
+    assert f"on 127.0.0.2:{port}" in message
+
+
+def test_udp_counts_only_without_tcp(listen, port):
+    datagrams = listen(protocol="udp")
+    assert Selection(port=port).resolve().pids == (datagrams.pid,)
+    stream = listen()
+    assert Selection(port=port).resolve().pids == (stream.pid,)
+
+
+def test_a_socket_that_systemd_holds_belongs_to_the_service(listen, port):
+    idle = listen(name="systemd")
+    assert "service that is not running" in refusal(NoMatch, port=port)
+    idle.close()
+    manager = listen(name="systemd", forks=2)
+    assert Selection(port=port).resolve().pids == children_of(manager)
+
+
+def test_other_networks_come_second_and_ipv6_counts(root, listen, port):
+    first = listen("::1", within=own_network())
+    assert Selection(port=port).resolve().pids == (first.pid,)
+    listen(within=own_network())
+    assert f"on [::1]:{port}" in refusal(port=port)
+    ours = listen()
+    assert Selection(port=port).resolve().pids == (ours.pid,)
+
+
+def test_docker_proxy_leads_to_the_container(root, listen, port):
+    address = f"127.9.{port >> 8}.{port & 255}"
+    words = ["-proto", "tcp", "-container-ip", address, "-container-port", 80]
+    proxy = listen(name="docker-proxy", words=words)
+    listen(within=own_network(), port=80)
+    assert "no server shows behind it" in refusal(NoMatch, port=port)
+    server = listen(address, within=own_network(address), port=80)
+    assert Selection(port=port).resolve().pids == (server.pid,)
+    proxy.close()
+    listen(name="rootlessport")
+    assert "Use --container" in refusal(port=port)
+
+
+def test_a_port_that_we_may_not_look_behind_is_not_called_closed(root, listen, port, profile):
+    listen()
+    command = ["setpriv", "--bounding-set=-all", LOOPPROF, "record", "-o", profile, "--port"]
+    result = subprocess.run([*command, str(port)], capture_output=True, text=True)
+    assert_refused(result, 1, "is open", "as root")
+
+
+def test_a_family_is_one_match_and_two_families_are_listed(root, named, start_command, profile):
+    assert "no running server" in refusal(NoMatch, name=named.name)
+    family = start_command(named, 1, 2)
+    assert f"Did you mean {named.name}?" in refusal(NoMatch, name=named.name[:12].upper())
+    assert Selection(name=named.name[:15]).resolve().pids == (family.pid,)
+    with recording(profile, "--name", named.name) as recorder:
+        tell(family, "calls 101")
+        finish(recorder, stop=True)
+    assert list(steps_by_pid(profile).values()) == [101]
+
+    other = start_command(named, 1)
+    result = run("record", "-o", profile, "--name", named.name)
+    assert_refused(result, 1, "2 matches", f"-p {family.pid} ", f"-p {other.pid} ")
+    other.process.kill()
+    os.waitid(os.P_PID, other.pid, os.WEXITED | os.WNOWAIT)
+    assert Selection(name=named.name).resolve().pids == (family.pid,)
+
+
+@pytest.mark.parametrize("name", ["loopprof", "sudo", Path(sys.executable).resolve().name])
+def test_a_name_never_picks_loopprof_or_its_sudo(root, name, profile):
+    alone = ["unshare", "--pid", "--fork", "--mount-proc", "sudo"]
+    command = [*alone, LOOPPROF, "record", "-o", profile, "-d", "0.1", "--name", name]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert "no running server is named" in result.stderr
+
+
+def test_each_way_to_write_a_cgroup(cgroups, monkeypatch):
+    unit = f"{cgroups.name}-web@a\\x2db.service"
+    folder = cgroups / "system.slice" / unit
+    assert "no cgroup" in refusal(NoMatch, cgroup=unit)
+    folder.mkdir(parents=True)
+    path = f"/{folder.relative_to(cgroups.parent)}"
+    monkeypatch.chdir(folder.parent)
+    for text in [
+        *(str(folder), f"{folder}/", f"./{unit}", f"/sys/fs/cgroup{path}"),
+        *(path, path[1:], f"0::{path}\n", f"1:cpu:/\n0::{path}"),
+        *(unit, unit.removesuffix(".service")),
+    ]:
+        assert Selection(cgroup=text).resolve() == ((), str(folder)), text
+    for text in "/etc", f"{folder}/cgroup.procs", "/../../../../etc", "x" * 5000, "/a\0b":
+        assert "no cgroup" in refusal(NoMatch, cgroup=text)
+    (cgroups / "user.slice" / unit).mkdir(parents=True)
+    message = refusal(cgroup=unit)
+    assert str(folder) in message
+    assert f"user.slice/{unit}" in message
+
+
+def test_a_v1_cgroup_needs_a_twin_in_v2(tmp_path, monkeypatch):
+    """Plain folders stand in for the mounts of a hybrid host."""
+    v1, v2, container = tmp_path / "v1 memory", tmp_path / "unified", "ab" * 32
+    members = {v1 / "web": 7, v2 / "web": 7, v1 / "db": 8, v2 / "db": 9, v1 / container: 10}
+    for folder, pid in members.items():
+        folder.mkdir(parents=True)
+        (folder / "cgroup.procs").write_text(f"{pid}\n")
+    mounts = tmp_path / "mountinfo"
+    v1_line = f"30 25 0:26 / {tmp_path}/v1\\040memory rw shared:9 - cgroup cgroup rw,memory\n"
+    mounts.write_text(f"{v1_line}31 25 0:27 / {v2} rw - cgroup2 cgroup2 rw\n")
+    monkeypatch.setattr(by_cgroup, "_MOUNTS", mounts)
+
+    for text in str(v1 / "web"), "4:memory:/web":
+        assert Selection(cgroup=text).resolve().cgroup == str(v2 / "web")
+    for text in str(v1 / "db"), "4:memory:/db", str(v1 / container), f"/{container}":
+        assert "only in a cgroup v1 hierarchy" in refusal(cgroup=text)
+    assert "only in a cgroup v1 hierarchy" in refusal(container="abab")
+    mounts.write_text(v1_line)
+    assert "v2 is not mounted" in refusal(cgroup="web")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "system.slice/docker-{}.scope",
+        "docker/{}",
+        "kubepods.slice/kubepods-pod12.slice/cri-containerd-{}.scope",
+        "system.slice/containerd.service/kubepods-pod12.slice:cri-containerd:{}",
+        "kubepods/burstable/pod12/crio-{}",
+        "machine.slice/libpod-{}.scope",
+    ],
+)
+def test_each_runtime_names_a_container_in_its_own_way(cgroups, layout):
+    whole_id = uuid.uuid4().hex * 2
+    assert "no running container" in refusal(NoMatch, container=whole_id)
+    folder = cgroups / layout.format(whole_id)
+    (folder / "container").mkdir(parents=True)
+    (cgroups / f"zz/libpod-conmon-{whole_id}.scope").mkdir(parents=True)
+    for text in whole_id, whole_id[:12].upper(), f"containerd://{whole_id}":
+        assert Selection(container=text).resolve().cgroup == str(folder)
+    (cgroups / f"docker-{whole_id[:12]}{'0' * 52}.scope").mkdir()
+    assert "2 matches" in refusal(container=whole_id[:12])
+
+
+def test_a_container_is_recorded_by_its_id(cgroups, start_in, profile):
+    whole_id = uuid.uuid4().hex * 2
+    (cgroups / f"crio-{whole_id}").mkdir()
+    target = start_in(cgroups / f"crio-{whole_id}.scope/container")
+    with recording(profile, "--container", whole_id[:12]) as recorder:
+        tell(target, "calls 101")
+        finish(recorder, stop=True)
+    assert steps_by_pid(profile) == {target.pid: 101}
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({}, "say what to trace"),
+        ({"pids": (1,), "port": 80}, "-p and --port"),
+        ({"port": 0}, "from 1 to 65535"),
+        ({"name": " "}, "empty value"),
+        ({"container": "web"}, "docker inspect"),
+    ],
+)
+def test_wrong_usage(fields, cause):
+    assert cause in refusal(UsageError, **fields)
