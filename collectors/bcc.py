@@ -20,7 +20,7 @@ class BccTracer(ScriptTracer):
         (r"No module named 'bcc'|cannot import name 'BPF'", _INSTALL),
         (
             r"\.[ch]:\d+:\d+: (fatal )?error",
-            "The program compiles with BCC 0.26 to 0.35. Install one of those, or use another "
+            "The program compiles with BCC 0.18 to 0.35. Install one of those, or use another "
             "tracer.",
         ),
     ]

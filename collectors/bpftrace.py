@@ -9,6 +9,7 @@ from loopprof.collectors.tracer import Request
 
 # The default is 4,096. Each map is allocated in full for each CPU.
 _MAP_KEYS = 32_768
+_KERNEL_BTF = Path("/sys/kernel/btf/vmlinux")
 
 
 class BpftraceTracer(ScriptTracer):
@@ -42,5 +43,10 @@ class BpftraceTracer(ScriptTracer):
         }
         script = write_edited(self.source(), edits, scratch)
         # The variable was renamed in 0.20.
-        limits = [f"BPFTRACE_MAP_KEYS_MAX={_MAP_KEYS}", f"BPFTRACE_MAX_MAP_KEYS={_MAP_KEYS}"]
-        return ["env", *limits, program, "-B", "line", str(script), str(request.pids[0])]
+        settings = [f"BPFTRACE_MAP_KEYS_MAX={_MAP_KEYS}", f"BPFTRACE_MAX_MAP_KEYS={_MAP_KEYS}"]
+        if _KERNEL_BTF.exists():
+            # Left to itself, 0.17 finds BTF only from Linux 5.11, and only with CAP_SYS_ADMIN.
+            settings.append(f"BPFTRACE_BTF={_KERNEL_BTF}")
+        # From 0.23 it would warn of every key that finds a map full. The script counts those.
+        flags = ["--no-warnings", "-B", "line"]
+        return ["env", *settings, program, *flags, str(script), str(request.pids[0])]

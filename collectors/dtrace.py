@@ -10,7 +10,8 @@ from loopprof.collectors.tracer import Request
 
 _GET_PROBES = (
     "On Linux the kernel needs CONFIG_FTRACE_SYSCALLS. On FreeBSD run `kldload dtraceall`. On "
-    "macOS run `csrutil enable --without dtrace` in Recovery."
+    "macOS, System Integrity Protection hides the probes: run `csrutil enable --without dtrace` "
+    "in Recovery."
 )
 
 
@@ -39,7 +40,8 @@ class DTraceTracer(ScriptTracer):
         ),
         (
             r"failed to compile script",
-            "On Linux the script needs DTrace 2.0.7 or later, and a kernel with BTF.",
+            "On Linux the script needs DTrace 2.0.7 or later, and a kernel with BTF. Try "
+            "--tracer bcc, which does not.",
         ),
     ]
 

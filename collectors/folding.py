@@ -16,7 +16,7 @@ from loopprof.collectors.records import (
     ThreadDelta,
 )
 from loopprof.collectors.syscalls import bsd_call_name, error_name, linux_call_name, roles_on
-from loopprof.collectors.totals import OTHER_THREADS, Key, Start, Totals, signed
+from loopprof.collectors.totals import OTHER_THREADS, ROW_FIGURES, Key, Start, Totals, signed
 
 HISTOGRAM_BITS = 4
 _MEASURES = "calls errors errno bytes wall cpu max histogram charge switches threads inside"
@@ -45,6 +45,7 @@ class Folder:
         self._previous_calls: dict[int, tuple[str, int]] = {}
         self._pids = {thread.tid: thread.pid for thread in hung}
         self._names = {thread.tid: thread.name for thread in hung}
+        self._held_back = {str(OTHER_THREADS)}
         self._threads: dict[int, ThreadDelta] = {}
         # The caller adds the losses that it learns of, which go into the next interval.
         self.lost: Counter[str] = Counter()
@@ -70,6 +71,8 @@ class Folder:
         self._pids |= {signed(row): pid for (row,), pid in totals.figures["pid"].items()}
         self._names |= totals.names
         self._threads = {}
+        if not totals.final:
+            self._hold_back_unknown_rows(totals)
 
         histograms = self._fold_histograms(totals)
         self._fold_counts(totals)
@@ -87,6 +90,15 @@ class Folder:
             histograms={name: sorted(counts.items()) for name, counts in histograms.items()},
             lost=dict(+lost),
         )
+
+    def _hold_back_unknown_rows(self, totals: Totals) -> None:
+        """A new thread's first figures may be read before its pid is. They count next time."""
+        rows = {key[0] for figure in ROW_FIGURES for key in totals.figures[figure]}
+        unknown = {row for row in rows if signed(row) not in self._pids} - self._held_back
+        self._held_back |= unknown
+        for figure in ROW_FIGURES if unknown else ():
+            figures = totals.figures[figure].items()
+            totals.figures[figure] = {key: total for key, total in figures if key[0] not in unknown}
 
     def _rises(self, figure: str, totals: dict[Key, int]) -> Iterator[tuple[Key, int]]:
         credited = self._credited[figure]
@@ -209,7 +221,16 @@ class Folder:
         for figure, cause in _LOSS_OF_FIGURE.items():
             self.lost[cause] += sum(rise for _, rise in self._figure_rises(figure, totals))
         if totals.final:
-            # A full map drops new keys without a word, but every return goes into two maps.
-            timed, binned = (sum(self._credited[name].values()) for name in ("timed", "histogram"))
-            self.lost["calls_without_room"] += max(binned - timed, 0)
-            self.lost["durations_without_room"] += max(timed - binned, 0)
+            self._fold_full_maps(totals)
+
+    def _fold_full_maps(self, totals: Totals) -> None:
+        """A full map drops new keys without a word. At rest, the other counts show how many."""
+        calls, errors, timed, binned = (
+            sum(self._credited[name].values()) for name in ("calls", "errors", "timed", "histogram")
+        )
+        all_calls, all_errors = (
+            totals.figures[name].get((), 0) for name in ("all_calls", "all_errors")
+        )
+        self.lost["calls_without_room"] += max(all_calls - calls, binned - timed, 0)
+        self.lost["errors_not_counted"] += max(all_errors - errors, 0)
+        self.lost["durations_without_room"] += max(timed - binned, 0)

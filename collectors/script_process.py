@@ -26,7 +26,7 @@ _COMMON_FIXES = [
         "/sys/kernel/debug/tracing, or use --tracer libbpf.",
     ),
     (
-        r"Operation not permitted|root user|additional privileges",
+        r"Operation not permitted|root user|additional privileges|failed to create BPF map",
         "Tracing is not allowed here. Run as root, outside a container and without lockdown.",
     ),
 ]

@@ -19,9 +19,11 @@ _KEYS_OF_FIGURE = {
     ),
     **dict.fromkeys(["pid", "first_call_ns", "charged_ns", "switches", "returned_ns"], (_ROW,)),
     **dict.fromkeys(["lost_threads", "lost_calls", "lost_errors", "lost_returns"], ()),
+    **dict.fromkeys(["all_calls", "all_errors"], ()),
     "errors": (_ROW, _CALL, _ROW),
     "histogram": (_CALL, _COUNT),
 }
+ROW_FIGURES = [figure for figure, keys in _KEYS_OF_FIGURE.items() if keys[:1] == (_ROW,)]
 _FIGURE_LINES = {
     figure: re.compile(
         (r"\[" + ", ".join(f"({key})" for key in keys) + r"\]" if keys else "") + f": ({_ROW})"
@@ -35,11 +37,12 @@ _THREAD_NAME = re.compile(rf"\[({_ROW})\]: ?(.*)")
 _MARKER = re.compile(rf"loopprof (totals|final|heartbeat|new-process) ({_COUNT})(?: ({_ROW}))?")
 _START = re.compile(
     START_PREFIX + r"format=\d+ tracer=(\w+) os=(linux|freebsd|macos|bsd) arch=(\w+) "
-    rf"pid=({_COUNT}) ns=({_COUNT}) time=(\d{{1,11}}\.\d+)"
+    rf"pid=({_COUNT}) ns=({_COUNT}) time=(\d{{1,11}}\.\d+)(?: \w+=\S*)*"
 )
 _BPFTRACE_LOSS = re.compile(rf"Lost ({_COUNT}) events")
 _DTRACE_DROPS = re.compile(rf"dtrace: ({_COUNT}) ((?:[a-z]+ )*)drops?\b")
-_DTRACE_FAULT = "dtrace: error on enabled probe"
+# FreeBSD's and macOS's words, then Linux's.
+_DTRACE_FAULT = re.compile(r"dtrace: error (?:on enabled|in \S+ for) probe ID")
 UNEXPECTED_LINE = Counter(unexpected_lines=1)
 
 Key = tuple[str, ...]
@@ -99,7 +102,7 @@ def losses_told(messages: str) -> Counter[str]:
     """What a tracer's own messages say that it lost."""
     lost = Counter(
         output_drops=sum(map(int, _BPFTRACE_LOSS.findall(messages))),
-        probe_faults=messages.count(_DTRACE_FAULT),
+        probe_faults=len(_DTRACE_FAULT.findall(messages)),
     )
     for count, kind in _DTRACE_DROPS.findall(messages):
         lost["_".join([*(kind.split() or ["output"]), "drops"])] += int(count)

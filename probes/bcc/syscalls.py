@@ -28,6 +28,7 @@ from bcc import BPF
 HERE = Path(__file__).resolve().parent
 OTHER_THREADS = -1
 TICK_S = 0.01
+CHECK_TARGETS_NS = 250_000_000
 
 # BCC's own headers include these, and need nothing from them.
 EMPTY_HEADERS = [
@@ -150,7 +151,7 @@ def main() -> None:
         f"pid={options.pids[0]} ns={start_ns} time={time.time():.6f}",
         flush=True,
     )
-    period = 0
+    period, checked_ns = 0, start_ns
     while not signals:
         time.sleep(TICK_S)
         now_ns = time.monotonic_ns()
@@ -159,6 +160,8 @@ def main() -> None:
         if (now_ns - start_ns) // options.interval_ns > period and not signals:
             period = (now_ns - start_ns) // options.interval_ns
             print_totals(bpf, "totals", now_ns)
+        if now_ns - checked_ns > CHECK_TARGETS_NS:
+            checked_ns = now_ns
             forget_dead_targets(bpf)
 
     now_ns = time.monotonic_ns()

@@ -34,6 +34,9 @@ self uintptr_t child_pid_address;
 self string call;
 this int64_t row, now, ns, shift, child;
 
+/* Once the target has ended, its pid may go to another process. */
+inline int IS_PROGENY = traced[$target] && progenyof($target);
+
 BEGIN
 {
 	traced[$target] = 1;
@@ -55,7 +58,7 @@ tick-10ms
 
 syscall:::entry, profile-101
 /(this->row = row_of[tid]) == 0 && start_ns &&
-    (traced[pid] || (FOLLOW_CHILDREN && (traced[ppid] || progenyof($target))))/
+    (traced[pid] || (FOLLOW_CHILDREN && (traced[ppid] || IS_PROGENY)))/
 {
 	this->row = row_of[tid] =
 	    pid_of[tid] == pid || (!pid_of[tid] && rows++ < MAX_ROWS) ? tid : OTHER_THREADS;

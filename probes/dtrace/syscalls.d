@@ -45,6 +45,9 @@ int64_t traced[int64_t], pid_of[int64_t], woke_ns[int64_t];
 self int64_t row, call, entered_ns, settled_ns, renames_seen;
 this int64_t row, call, now, ns, shift, entered_ns, woke_ns, runtime_ns, charged_ns;
 
+/* Once the target has ended, its pid may go to another process. */
+inline int IS_PROGENY = traced[$target] && progenyof($target);
+
 BEGIN
 {
 	traced[$target] = 1;
@@ -55,7 +58,7 @@ sdt:raw_syscalls::sys_enter, profile-101
 /(this->row = self->row) == 0 && start_ns && tid/
 {
 	this->row = self->row = traced[pid] ||
-	    (FOLLOW_CHILDREN && (traced[ppid] || progenyof($target))) ? NEW : UNTRACED;
+	    (FOLLOW_CHILDREN && (traced[ppid] || IS_PROGENY)) ? NEW : UNTRACED;
 }
 
 sdt:raw_syscalls::sys_enter, profile-101
