@@ -8,7 +8,7 @@ import time
 import pytest
 
 from support.cli import calls_in, finish, recording, report_of, wait_for
-from support.processes import charged_ns, wait_until_idle
+from support.processes import charged_ns, children_of, wait_until_idle
 from support.targets import pids_of
 from support.tracers import with_newest_bpftrace
 
@@ -19,6 +19,7 @@ MAIN, OLD_THREAD, NEW_THREAD = 50021, 100003, 70001
 OLD_CHILD, NEW_CHILD, AFTER_EXEC, ORPHAN = 20011, 10007, 1009, 5003
 THREADS = MAIN + OLD_THREAD + NEW_THREAD
 CHILDREN = OLD_CHILD + NEW_CHILD + AFTER_EXEC + ORPHAN
+IN_A_CONTAINER = ["unshare", "--pid", "--fork", "--mount-proc", "--net"]
 
 
 def check_every_call_is_in_a_histogram(profile):
@@ -26,7 +27,7 @@ def check_every_call_is_in_a_histogram(profile):
     histograms = [record.get("histograms", {}).get("epoll_pwait") for record in records]
     histograms = list(filter(None, histograms))
     assert len(histograms) > 5
-    assert sum(count for pairs in histograms for _, count in pairs) == THREADS + CHILDREN
+    assert sum(count for pairs in histograms for _, count in pairs) == 2 * (THREADS + CHILDREN)
 
 
 def check_errors_and_bytes_of_two_targets(calls):
@@ -38,15 +39,24 @@ def check_errors_and_bytes_of_two_targets(calls):
 
 
 @with_newest_bpftrace
-def test_threads_forks_execs_and_orphans_but_no_bystander(tracer, start_target, profile):
+def test_threads_forks_execs_and_orphans_on_the_host_and_in_a_container(
+    tracer, start_target, start_command, compiled, profile
+):
     bystander = start_target("traffic")
     targets = [start_target(name) for name in ("family", "traffic", "traffic")]
-    with recording(profile, "--tracer", tracer, "-p", pids_of(targets), "-i", 0.01) as recorder:
+    container = start_command(*IN_A_CONTAINER, compiled("family"))
+    (contained_pid,) = children_of(container.pid)
+    pids = f"{pids_of(targets)},{contained_pid}"
+    with recording(profile, "--tracer", tracer, "-p", pids, "-i", 0.01) as recorder:
+        container.release()
         for target in bystander, *targets:
             target.run_to_exit()
         finish(recorder)
-    report = report_of(profile)
-    assert calls_in(report)["epoll_pwait"]["calls"] == THREADS + CHILDREN
+    report = report_of(profile, "--by", "process")
+    groups = {group["pid"]: calls_in(group) for group in report["groups"]}
+    assert calls_in(report)["epoll_pwait"]["calls"] == 2 * (THREADS + CHILDREN)
+    for pid in targets[0].pid, contained_pid:
+        assert groups[pid]["epoll_pwait"]["calls"] == THREADS
     assert report["lost"] == {}
     assert report["complete"]
     check_every_call_is_in_a_histogram(profile)
@@ -69,10 +79,12 @@ def test_no_children_keeps_only_the_threads_even_six_thousand(tracer, start_targ
 
 def test_servers_stuck_before_attach_are_shown(tracer, start_target, start_command, profile):
     target = start_target("traffic")
-    spinner = start_command("sh", "-c", "echo ready; while :; do :; done")
+    # It leaves the CPU to the other tests until the tracer has started.
+    spinner = start_command("nice", "-n19", "sh", "-c", "echo ready; while :; do :; done")
     wait_until_idle(target.pid)
     pids = pids_of([target, spinner])
     with recording(profile, "--tracer", tracer, "-p", pids, "-i", 0.25) as recorder:
+        os.setpriority(os.PRIO_PROCESS, spinner.pid, 0)
         before_ns = charged_ns(spinner.pid)
         time.sleep(1)
         wait_for(lambda: charged_ns(spinner.pid) - before_ns > 0.5e9)

@@ -53,10 +53,14 @@ def aim_script_at(tmp_path, monkeypatch):
 
 def test_it_compiles(tmp_path, monkeypatch):
     script = tmp_path / SCRIPT.name
-    script.write_text(SCRIPT.read_text().replace("vtimestamp", "timestamp"))
-    command = [select_tracer("dtrace", monkeypatch), "-e", "-Z", "-s", script]
-    result = subprocess.run([*command, "-c", "/bin/true"], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
+    script.write_text(SCRIPT.read_text().replace("vtimestamp", "timestamp").replace("$target", "1"))
+    # dtrace takes many seconds to exit. Its complaint at a second program shows that it is done.
+    second = "BEGIN { trace(end_of_the_test); }"
+    command = [select_tracer("dtrace", monkeypatch), "-e", "-Z", "-s", script, "-n", second]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as dtrace:
+        complaint = dtrace.stderr.readline()
+        dtrace.kill()
+    assert "failed to resolve end_of_the_test" in complaint
 
 
 def test_kevent_counts_equal_the_reference_servers_own(tmp_path, aim_script_at):

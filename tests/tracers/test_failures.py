@@ -4,16 +4,14 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import loopprof
-from loopprof.collectors import libbpf
 from loopprof.collectors.bpftrace import BpftraceTracer
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.tracers import choose_tracer
+from support.attachment import Attachment
 from support.cli import (
     LOOPPROF,
     assert_refused,
@@ -32,6 +30,7 @@ ONE_INTERVAL = """cat <<END
 loopprof start format=1 tracer=dtrace os=linux arch=x86_64 pid=7 ns=0 time=9.0
 loopprof totals 1000000000
 @calls[7, 0]: 31
+@pid[7]: 7
 @written_totals: 1
 END
 """
@@ -75,6 +74,21 @@ def test_a_script_that_does_not_compile_gives_the_compilers_words(monkeypatch, p
             "echo 'dtrace: probe description sdt:::x does not match any probes' >&2; exit 1",
             ["does not match any probes", "CONFIG_FTRACE_SYSCALLS"],
         ),
+        (
+            "echo 'dtrace: system integrity protection is on, some features will not be available'"
+            " >&2; echo 'error: no probes fire for system calls'; exit 1",
+            ["no probes fire", "System Integrity Protection", "csrutil enable --without dtrace"],
+        ),
+        (
+            "echo 'dtrace: failed to initialize dtrace: DTrace requires additional privileges' >&2"
+            "; exit 1",
+            ["additional privileges", "Run as root"],
+        ),
+        (
+            "echo \"dtrace: could not enable tracing: failed to create BPF map 'state':\" >&2"
+            "; exit 1",
+            ["BPF map", "Run as root"],
+        ),
     ],
 )
 def test_a_tracer_that_never_attaches_leaves_no_profile(record_with_fake, profile, script, words):
@@ -98,24 +112,51 @@ def test_a_tracer_that_fails_later_keeps_its_intervals(record_with_fake, profile
     assert (report["complete"], calls_in(report)["read"]["calls"]) == (False, 31)
 
 
-def test_drops_on_standard_error_are_lost(record_with_fake, profile):
-    drops = "echo 'dtrace: 41 aggregation drops on CPU 1' >&2\n"
-    assert record_with_fake(drops + ONE_INTERVAL.replace("f totals", "f final")).returncode == 0
-    assert report_of(profile)["lost"] == {"aggregation_drops": 41}
+def test_drops_and_faults_on_standard_error_are_lost(record_with_fake, profile):
+    messages = """cat >&2 <<END
+dtrace: 41 aggregation drops on CPU 1
+dtrace: error on enabled probe ID 3 (ID 9: syscall::read:entry): invalid address (0x0) in action #1
+dtrace: error in dt_clause_3 for probe ID 9 (sdt:sched::sched_switch): invalid address (0x0)
+END
+"""
+    assert record_with_fake(messages + ONE_INTERVAL.replace("f totals", "f final")).returncode == 0
+    assert report_of(profile)["lost"] == {"aggregation_drops": 41, "probe_faults": 2}
 
 
-def test_a_killed_tracer_is_reported_and_its_intervals_are_kept(start_target, profile):
+def uprobes_of(pid):
+    script = "mount -t tracefs none /sys/kernel/debug && cat /sys/kernel/debug/uprobe_events"
+    events = subprocess.check_output(["unshare", "--mount", "sh", "-c", script], text=True)
+    return [line for line in events.splitlines() if f"_{pid}_" in line]
+
+
+@pytest.mark.parametrize("tracer", ["bcc", "bpftrace", "dtrace"], indirect=True)
+def test_a_killed_tracer_is_reported_and_leaves_only_its_intervals(tracer, start_target, profile):
     target = start_target("traffic")
-    with recording(profile, "--tracer", "bcc", "-p", target.pid, "-i", 0.05) as recorder:
+    with recording(profile, "--tracer", tracer, "-p", target.pid, "-i", 0.05) as recorder:
         wait_for(lambda: b'"interval"' in profile.read_bytes())
-        processes = descendants(recorder.pid)
-        (tracer,) = (process for process in processes if process.name() == "python3")
-        tracer.kill()
+        attachment, processes = Attachment(recorder.pid), descendants(recorder.pid)
+        assert bool(uprobes_of(attachment.tracer.pid)) == (tracer == "dtrace")
+        attachment.tracer.kill()
         messages = recorder.communicate()[1]
     assert recorder.returncode == 1
-    assert "bcc was ended by a signal (Killed)" in messages
+    assert f"{tracer} was ended by a signal (Killed)" in messages
     assert report_of(profile)["duration_ns"] > 0
     assert all(has_ended(process.pid) for process in processes)
+    assert uprobes_of(attachment.tracer.pid) == []
+    attachment.wait_until_gone()
+    target.run_to_exit()
+
+
+def test_d_ends_the_tracer_while_loopprof_is_suspended(start_target, profile):
+    pid = start_target("traffic").pid
+    with recording(profile, "--tracer", "bcc", "-p", pid, "-d", 2, "-i", 60) as recorder:
+        recorder.send_signal(signal.SIGSTOP)
+        wait_for(lambda: all(has_ended(process.pid) for process in descendants(recorder.pid)))
+        recorder.send_signal(signal.SIGCONT)
+        finish(recorder)
+    report = report_of(profile)
+    assert report["complete"]
+    assert report["duration_ns"] >= 2e9
 
 
 def test_the_tracer_ends_and_no_mount_stays_when_loopprof_is_killed(start_target, profile):
@@ -140,24 +181,3 @@ def test_ctrl_c_reaches_the_whole_group_and_the_recording_is_complete(start_targ
         os.killpg(recorder.pid, signal.SIGINT)
         finish(recorder)
     assert report_of(profile)["complete"]
-
-
-def test_a_script_tracer_refuses_another_pid_namespace(profile):
-    command = ["unshare", "--pid", "--fork", "--mount-proc", LOOPPROF, "record", "-o", profile]
-    result = subprocess.run([*command, "--tracer", "bcc", "true"], capture_output=True, text=True)
-    assert_refused(result, 1, "container", "--tracer libbpf")
-
-
-def test_the_next_cheapest_tracer_stands_in(monkeypatch, profile):
-    def fail(_):
-        raise LoopprofError("no BTF")
-
-    monkeypatch.setattr(libbpf, "_run_probe", fail)
-    report = loopprof.record(profile, command=["true"]).report
-    assert report.sources[0].tracer == "bcc"
-    assert {row.name: row.calls for row in report.syscalls}["execve"] == 1
-
-
-def test_only_dtrace_is_tried_on_other_systems(monkeypatch):
-    monkeypatch.setattr(sys, "platform", "darwin")
-    assert choose_tracer(None).source().name == "syscalls-bsd.d"

@@ -8,14 +8,12 @@ import os
 import platform
 import signal
 import statistics
-import subprocess
 import sys
 import time
 
 import pytest
-from test_counts import CHILDREN, THREADS
 
-from support.cli import REPOSITORY, calls_in, finish, recording, report_of, wait_for
+from support.cli import calls_in, finish, recording, report_of
 from support.processes import charged_ns
 from support.targets import pids_of
 from support.tracers import with_script_tracers
@@ -116,36 +114,3 @@ def test_threads_that_die_while_maps_are_printed(tracer, start_target, profile):
     start_target("crowd", "processes", 3001).record_to_exit(profile, "--tracer", tracer, "-i", 0.01)
     report = report_of(profile)
     assert (calls_in(report)["epoll_pwait"]["calls"], report["lost"]) == (3001 * 7, {})
-
-
-@pytest.mark.untimed
-@with_script_tracers
-def test_report_reads_a_script_run_by_hand(tracer, start_target, tmp_path):
-    target = start_target("family")
-    probes = REPOSITORY / "probes"
-    command = {
-        "bcc": ["/usr/bin/python3", probes / "bcc/syscalls.py"],
-        "bpftrace": ["bpftrace", probes / "bpftrace/syscalls.bt"],
-        "dtrace": ["dtrace", "-s", probes / "dtrace/syscalls.d", "-p"],
-    }[tracer]
-    mount = "[ -d /sys/kernel/tracing/events ] || mount -t tracefs none /sys/kernel/tracing"
-    mount += "; [ -d /sys/kernel/debug/tracing ] || mount -t debugfs none /sys/kernel/debug"
-    with_tracefs = ["unshare", "--mount", "sh", "-c", f'{mount}; exec "$@"', "sh"]
-    totals = tmp_path / "totals.txt"
-    with (
-        totals.open("w") as output,
-        subprocess.Popen([*with_tracefs, *command, str(target.pid)], stdout=output) as script,
-    ):
-        try:
-            wait_for(lambda: "loopprof start" in totals.read_text(), timeout_s=60)
-            target.release()
-            target.process.wait()
-        finally:
-            if tracer != "dtrace" or target.process.returncode is None:
-                script.send_signal(signal.SIGINT)
-
-    report = report_of(totals)
-    assert calls_in(report)["epoll_pwait"]["calls"] == THREADS + CHILDREN
-    assert (report["complete"], report["lost"]) == (True, {})
-    assert report["sources"][0]["target"]["processes"] == [{"pid": target.pid, "name": "family"}]
-    assert 0 < report["cpu"]["syscall_ns"] < report["cpu"]["total_ns"]

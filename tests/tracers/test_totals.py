@@ -133,3 +133,14 @@ def test_output_that_is_not_understood_is_refused(report_of, text, cause):
     with pytest.raises(LoopprofError) as raised:
         report_of(text)
     assert cause in str(raised.value)
+
+
+def test_a_thread_whose_pid_is_read_late_keeps_its_calls(report_of):
+    report = report_of(output(["@calls[8, 0]: 1"], ["@calls[8, 0]: 5", "@pid[8]: 7"]), by="thread")
+    assert [(group.tid, group.syscalls[0].calls) for group in report.groups] == [(8, 5)]
+
+
+def test_what_a_later_script_adds_is_skipped(report_of):
+    text = output([*returned(0, 3, 90), "@new_figure[7, x]: 1"]).replace("=9.0", "=9.0 new=1")
+    report = report_of(text)
+    assert (report.syscalls[0].calls, report.lost) == (3, {})
