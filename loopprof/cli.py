@@ -13,6 +13,7 @@ from loopprof.reports.words import printable
 _COMMANDS = (
     "record",
     "report",
+    "top",
     "diff",
     "metrics",
     "demo",

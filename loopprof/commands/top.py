@@ -1,0 +1,98 @@
+"""loopprof top"""
+
+import os
+import sys
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from loopprof.collectors.budget import parse_budget
+from loopprof.collectors.errors import UsageError
+from loopprof.commands import selecting
+from loopprof.commands.recording import say, stopping_on_signals
+
+if TYPE_CHECKING:
+    from loopprof.reports.build import Grouping
+    from loopprof.top.journal import Journal
+    from loopprof.top.session import Session
+
+
+def _has_screen() -> bool:
+    # Textual reads keys from standard input and draws on standard error.
+    return all(map(os.isatty, (0, 1, 2))) and os.environ.get("TERM", "dumb") != "dumb"
+
+
+def _show_live(session: "Session", journal: "Journal", by: "Grouping | None") -> int:
+    from loopprof.top.app import TopApp
+
+    app = TopApp(session, journal, by)
+    # Without the mouse, the terminal's own selection copies text for a write-up.
+    app.run(mouse=False)
+    for words in app.finish_saving():
+        say(words)
+    return app.return_code or 0
+
+
+def _show_plain(session: "Session", by: "Grouping | None") -> int:
+    from loopprof.top.plain import print_snapshots
+
+    assert session.header
+    say(f"attached to {session.selection} with {session.header.tracer}")
+    try:
+        print_snapshots(session, by)
+    except BrokenPipeError:
+        # The reader has seen enough. Python's own last flush must not complain either.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def top(
+    pids: selecting.PidsOption = None,
+    cgroup: selecting.CgroupOption = None,
+    container: selecting.ContainerOption = None,
+    port: selecting.PortOption = None,
+    name: selecting.NameOption = None,
+    duration_s: Annotated[
+        float | None,
+        typer.Option("--duration", "-d", metavar="SECONDS", help="Quit after this long."),
+    ] = None,
+    by: Annotated[
+        Literal["process", "thread"] | None, typer.Option(help="Start with a table of these.")
+    ] = None,
+    tracer: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The tracer to use. `loopprof doctor` lists them."),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERCENT", help="Cost at most this share of the target's CPU, by sampling."
+        ),
+    ] = None,
+) -> None:
+    """Watch a server live: verdict, loops, calls, listeners and stalls.
+
+    Press ? for the keys. Off a terminal it prints a plain snapshot each second.
+
+    \b
+    Examples:
+      loopprof top -p $(pgrep -o nginx)
+      loopprof top --port 6379 --budget 1%
+      loopprof top --name nginx -d 10 > snapshots.txt
+    """
+    from loopprof.top.journal import Journal
+    from loopprof.top.session import Session
+
+    selection = selecting.selection_from(pids, cgroup, container, port, name)
+    if duration_s is not None and not 0.001 <= duration_s <= 1e9:
+        raise UsageError(f"-d takes a number of seconds, 0.001 or more, not {duration_s:g}.")
+    share = None if budget is None else parse_budget(budget)
+    is_live = _has_screen()
+    status = 0
+    with closing(Journal()) as journal:
+        session = Session(selection, tracer, share, duration_s, journal if is_live else None)
+        with stopping_on_signals(session.stop), session:
+            if session.wait_until_attached():
+                status = _show_live(session, journal, by) if is_live else _show_plain(session, by)
+    raise typer.Exit(status)

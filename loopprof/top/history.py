@@ -1,0 +1,69 @@
+"""What the live view remembers for longer than its figures: sparklines and stalls."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from loopprof.collectors.profile import Profile, Source
+from loopprof.collectors.records import StallRecord
+from loopprof.collectors.symbols import name_functions
+from loopprof.reports.findings.latency import CRITICAL_STALL_NS
+from loopprof.reports.health import health_of
+from loopprof.reports.loop_model import Stall
+from loopprof.reports.loops import loops_in
+from loopprof.reports.stalls import stalls_of
+
+HISTORY_S = 120
+MAX_STALLS = 100
+
+# The utilization of each loop in one second, by its thread.
+Second = dict[int, float | None]
+
+
+@dataclass
+class SeenStall:
+    stall: Stall
+    record: StallRecord
+    _named: bool = False
+
+    def named(self) -> Stall:
+        """Naming functions reads whole programs, so it waits until someone looks."""
+        if not self._named:
+            functions = name_functions([self.record])
+            frames = zip(self.stall.stack, self.record.stack, strict=True)
+            stack = [replace(frame, function=functions.get(raw)) for frame, raw in frames]
+            self.stall, self._named = replace(self.stall, stack=stack), True
+        return self.stall
+
+
+class History:
+    def __init__(self) -> None:
+        self.seconds: deque[Second] = deque(maxlen=HISTORY_S)
+        # Latest first.
+        self.stalls: list[SeenStall] = []
+
+    def add_seconds(self, latest: Profile, seconds: int) -> None:
+        """Under a budget, one window may stand for several seconds."""
+        second = {loop.tids[0]: loop.utilization for loop in health_of(latest).loops}
+        self.seconds.extend([second] * min(seconds, HISTORY_S))
+
+    def add_stalls(self, source: Source) -> None:
+        """`source` overlaps those given before. The latest word on a stall stands."""
+        by_start = {
+            (each.record.tid, each.record.start_ns): each
+            for each in self.stalls
+            # As in a report, a short one that never ends is only a thread on its way out.
+            if not each.stall.ongoing or each.stall.duration_ns >= CRITICAL_STALL_NS
+        }
+        records = {(r.tid, source.clock_time(r.start_ns)): r for r in source.stalls.worst_first()}
+        for stall in stalls_of(loops_in(source)) if records else []:
+            record = records[stall.tid, stall.at]
+            key = record.tid, record.start_ns
+            if key not in by_start or by_start[key].record is not record:
+                by_start[key] = SeenStall(stall, record)
+        self.stalls = sorted(by_start.values(), key=_ended_ns, reverse=True)[:MAX_STALLS]
+
+
+def _ended_ns(seen: SeenStall) -> int:
+    return seen.record.start_ns + seen.record.duration_ns

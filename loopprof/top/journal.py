@@ -1,0 +1,132 @@
+"""Keeps a running recording on disk, in files with no name, until the user asks to save it."""
+
+import os
+import shutil
+import tempfile
+import threading
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from loopprof.collectors.calibration import Calibration
+from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.records import Footer, Header, Interval, Record
+from loopprof.reports.words import duration
+
+# Two parts are kept, so that a forgotten `top` cannot fill a server's disk.
+PART_BYTES = 128 << 20
+
+
+def line_of(record: Record | Calibration) -> bytes:
+    return msgspec.json.encode(record) + b"\n"
+
+
+@dataclass
+class _Part:
+    file: BinaryIO
+    # The header and calibration that its first lines belong to, if they are in an earlier part.
+    opening: bytes
+    size: int = 0
+    duration_ns: int = 0
+
+    def append(self, line: bytes) -> None:
+        """All of the line, or none of it."""
+        self.file.seek(self.size)
+        try:
+            rest = memoryview(line)
+            while rest:
+                rest = rest[self.file.write(rest) :]
+        except OSError:
+            self.file.truncate(self.size)
+            raise
+        self.size += len(line)
+
+
+class Journal:
+    """One thread may add while another saves. A full disk ends the journal, and nothing else."""
+
+    def __init__(self, part_bytes: int = PART_BYTES) -> None:
+        self.problem: str | None = None
+        # /tmp is often memory.
+        self._folder = os.environ.get("TMPDIR") or "/var/tmp"
+        self._part_bytes = part_bytes
+        self._lock = threading.Lock()
+        self._parts: deque[_Part] = deque()
+        self._opening = b""
+        self._running = self._dropped_oldest = False
+
+    def add(self, record: Record | Calibration) -> None:
+        with self._lock:
+            if self.problem:
+                return
+            try:
+                self._append(record)
+            except OSError as error:
+                self.problem = (
+                    f"Nothing more is kept for saving: cannot write in {self._folder} "
+                    f"({error.strerror}). Set TMPDIR to a folder with room."
+                )
+
+    def end_recording(self) -> None:
+        """If the tracer failed before its footer, a saved profile must not claim a proper end."""
+        self._running = False
+
+    def save(self, path: Path, function_names: bytes = b"") -> str:
+        """Writes a new file, and says what it holds."""
+        with self._lock:
+            duration_ns = sum(part.duration_ns for part in self._parts)
+            if not duration_ns:
+                raise LoopprofError(self.problem or "Nothing has been recorded yet.")
+            try:
+                self._write_new(path, function_names)
+            except FileExistsError:
+                raise LoopprofError(f"{path} exists. Give another name.") from None
+            except OSError as error:
+                raise LoopprofError(
+                    f"Cannot write {path}: {error.strerror}. Give another path."
+                ) from error
+            which = "the last " if self._dropped_oldest else "only " if self.problem else ""
+            return f"saved {which}{duration(duration_ns)} as {path}"
+
+    def close(self) -> None:
+        with self._lock:
+            while self._parts:
+                self._parts.pop().file.close()
+
+    def _append(self, record: Record | Calibration) -> None:
+        if isinstance(record, Header):
+            self._opening = b""
+        if not self._parts or self._parts[-1].size >= self._part_bytes:
+            self._start_part()
+        line = line_of(record)
+        self._parts[-1].append(line)
+        self._running = not isinstance(record, Footer)
+        if isinstance(record, Header | Calibration):
+            self._opening += line
+        elif isinstance(record, Interval):
+            self._parts[-1].duration_ns += record.end_ns - record.start_ns
+
+    def _start_part(self) -> None:
+        file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
+        self._parts.append(_Part(file, self._opening))
+        if len(self._parts) > 2:
+            self._parts.popleft().file.close()
+            self._dropped_oldest = True
+
+    def _write_new(self, path: Path, function_names: bytes) -> None:
+        output = path.open("xb")
+        try:
+            with output:
+                output.write(self._parts[0].opening)
+                for part in self._parts:
+                    part.file.seek(0)
+                    shutil.copyfileobj(part.file, output)
+                output.write(function_names)
+                if self._running and not self.problem:
+                    output.write(line_of(Footer("stopped")))
+        except OSError:
+            path.unlink()
+            raise

@@ -1,0 +1,64 @@
+"""Snapshots as plain text, for a pipe or a file."""
+
+import queue
+import sys
+from collections.abc import Iterator
+
+from loopprof.reports.build import Grouping
+from loopprof.reports.document import Block, Heading, Paragraph, Table, as_text
+from loopprof.top.panes import SPARKLINE, Pane, panes_of, span_words, target_words, totals_words
+from loopprof.top.session import Session
+from loopprof.top.sorting import Order, sorted_rows
+from loopprof.top.watch import USUAL_SPAN_S, Moment
+
+MAX_ROWS = 12
+# Stopping closes one more interval, however short.
+_SLIVER_S = 0.1
+
+
+def _pane(pane: Pane) -> Iterator[Block]:
+    rows = [row.cells for row in sorted_rows(pane, Order())[:MAX_ROWS]]
+    if not rows:
+        yield Paragraph(f"{pane.title}: {pane.absence}")
+        return
+    part = f" ({len(rows)} of {len(pane.rows):,})" if len(rows) < len(pane.rows) else ""
+    yield Heading(pane.title + part)
+    if not pane.columns:
+        yield from (Paragraph(f"{label}. {text}" if label else text) for label, text in rows)
+    else:
+        # The snapshots themselves are the history.
+        first = pane.columns.count(SPARKLINE)
+        yield Table(pane.columns[first:], [row[first:] for row in rows], pane.word_columns)
+
+
+def snapshot(moment: Moment, target: str) -> str:
+    at = f"{moment.at.astimezone():%Y-%m-%d %H:%M:%S} " if moment.at else ""
+    blocks: list[Block] = [
+        Heading(f"== {at}{target_words(moment, target)}, {span_words(moment)}"),
+        Paragraph(totals_words(moment.report)),
+    ]
+    return as_text([*blocks, *(block for pane in panes_of(moment) for block in _pane(pane))])
+
+
+def _print(text: str) -> None:
+    sys.stdout.write(text + "\n")
+    sys.stdout.flush()
+
+
+def print_snapshots(session: Session, by: Grouping | None) -> None:
+    """Returns when the session ends."""
+    # Unlike an Event, it may be set from a signal handler.
+    changes = queue.SimpleQueue[None]()
+    session.on_change = lambda: changes.put(None)
+    printed_ns, told_exit_at, ended = 0, None, False
+    while not ended:
+        if not session.ended:
+            changes.get()
+        ended, exited_at, words = session.ended, session.exited_at, session.exit_words()
+        for moment in session.watch.moments([(USUAL_SPAN_S, by)]):
+            if moment.end_ns - printed_ns > (0 if exited_at else _SLIVER_S * 1e9):
+                _print(snapshot(moment, str(session.selection)))
+                printed_ns = moment.end_ns
+        if words and exited_at != told_exit_at:
+            _print(words)
+            told_exit_at = exited_at

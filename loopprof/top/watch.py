@@ -1,0 +1,132 @@
+"""Sums a running recording, and gives the figures of any moment."""
+
+import copy
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from loopprof.collectors.calibration import Calibration
+from loopprof.collectors.function_names import function_names_line
+from loopprof.collectors.profile import Profile, Source
+from loopprof.collectors.reader import ProfileParser
+from loopprof.collectors.recent import Recent
+from loopprof.collectors.records import Header, Interval, Record
+from loopprof.reports.build import Grouping, build_report
+from loopprof.reports.model import Report
+from loopprof.top.history import History, Second, SeenStall
+from loopprof.top.journal import Journal, line_of
+
+# How many seconds the figures cover. None is all of them.
+Span = int | None
+USUAL_SPAN_S = 10
+LONGEST_SPAN_S = 60
+SPANS: tuple[Span, ...] = (USUAL_SPAN_S, LONGEST_SPAN_S, None, 1)
+_SECOND_NS = 1_000_000_000
+
+
+@dataclass
+class Moment:
+    span: Span
+    by: Grouping | None
+    end_ns: int
+    at: datetime | None
+    report: Report
+    seconds: list[Second]
+    stalls: list[SeenStall]
+    notices: list[str]
+
+
+class Watch:
+    """One thread may add while another reads. Its memory does not grow with time."""
+
+    def __init__(self, journal: Journal | None = None) -> None:
+        self._journal = journal
+        self._lock = threading.Lock()
+        # Our own sums, since the recorder changes its own outside the lock.
+        self._whole = Profile()
+        self._parser = ProfileParser(self._whole, "the tracer's output")
+        self._recent = Recent(LONGEST_SPAN_S)
+        self._history = History()
+        self._header: Header | None = None
+        self._warnings: list[str] = []
+        # The ends of the latest interval, the latest refresh, the latest sparkline bar, and the
+        # latest interval that had a stall.
+        self._end_ns = self._told_ns = self._charted_ns = 0
+        self._stalled_ns = -1
+
+    def add(self, record: Record, recording: Profile) -> bool:
+        """Returns whether the view is due a refresh: about once a second, and at the end."""
+        if isinstance(record, Header):
+            # Its calibration is yet to come, and until then the last figures should stay.
+            self._header = record
+            return False
+        records: list[Record | Calibration] = [record]
+        if self._header:
+            calibration = recording.sources[-1].calibration
+            records = [self._header, *([calibration] if calibration else []), record]
+            self._header = None
+        if self._journal:
+            for each in records:
+                self._journal.add(each)
+        with self._lock:
+            self._warnings = list(recording.warnings)
+            for each in records:
+                self._sum(each)
+            return self._advance(is_last=not isinstance(record, Interval))
+
+    def moments(self, views: Iterable[tuple[Span, Grouping | None]]) -> list[Moment]:
+        """All of the same instant. Empty before the first interval."""
+        with self._lock:
+            return [moment for span, by in views if (moment := self._moment(span, by))]
+
+    def function_names(self) -> bytes:
+        """The line that keeps a saved profile's stacks readable on another host."""
+        with self._lock:
+            if not self._whole.sources:
+                return b""
+            latest = self._whole.sources[-1]
+            stalls_alone = Source(latest.header, stalls=copy.deepcopy(latest.stalls))
+        return function_names_line(stalls_alone)
+
+    def _sum(self, each: Record | Calibration) -> None:
+        if record := self._parser.feed(line_of(each)):
+            self._recent.add(record, self._whole)
+        if isinstance(record, Header):
+            self._end_ns = self._told_ns = self._charted_ns = record.start_ns
+        elif isinstance(record, Interval):
+            self._end_ns = record.end_ns
+            if record.stalls:
+                self._stalled_ns = record.end_ns
+
+    def _advance(self, is_last: bool) -> bool:
+        # An interval may end a little early. Under a budget, several make a second.
+        seconds = (self._end_ns - self._charted_ns + _SECOND_NS // 10) // _SECOND_NS
+        if self._end_ns == self._told_ns or not (seconds or is_last):
+            return False
+        if seconds and (latest := self._recent.profile(seconds)):
+            self._history.add_seconds(latest, seconds)
+            self._charted_ns += seconds * _SECOND_NS
+        # One more look, after the last, tells whether an ongoing stall was abandoned.
+        if self._stalled_ns >= self._told_ns and (usual := self._recent.profile(USUAL_SPAN_S)):
+            self._history.add_stalls(usual.sources[0])
+        self._told_ns = self._end_ns
+        return True
+
+    def _moment(self, span: Span, by: Grouping | None) -> Moment | None:
+        profile = self._whole if span is None else self._recent.profile(span)
+        if not profile or not any(source.duration_ns for source in profile.sources):
+            return None
+        report = build_report(profile, by if profile.measures("threads") else None)
+        report.complete = report.sources[-1].complete = True  # still running is not cut short
+        problems = [self._journal.problem] if self._journal and self._journal.problem else []
+        return Moment(
+            span=span,
+            by=by,
+            end_ns=self._end_ns,
+            at=profile.sources[-1].clock_time(self._end_ns),
+            report=report,
+            seconds=list(self._history.seconds),
+            stalls=self._history.stalls,
+            notices=[*self._warnings, *problems],
+        )

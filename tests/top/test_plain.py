@@ -1,0 +1,73 @@
+"""`loopprof top` off a terminal."""
+
+import re
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from support.cli import LOOPPROF, assert_refused, run
+from support.servers import free_port
+
+pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
+
+LISTENER = """
+import socket, sys
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+print("ready", flush=True)
+sys.stdin.readline()
+"""
+
+
+@contextmanager
+def attached(*arguments):
+    command = [LOOPPROF, "top", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            assert process.stderr.readline().startswith("attached")
+            yield process
+        finally:
+            process.kill()
+
+
+def read_until(process, words):
+    assert any(words in line for line in process.stdout)
+
+
+def test_the_last_snapshot_has_the_known_counts_and_names_stay_text(start_target):
+    target = start_target("named_threads", "\x1b[2J", "[bold]x")
+    with attached("-p", target.pid, "--by", "thread") as top:
+        target.release()
+        target.release()
+        text, messages = top.communicate()
+    assert (top.returncode, messages) == (0, "")
+    last = text.rpartition("== ")[2]
+    assert re.search(r" 3,000 .* getppid", last)
+    for words in r"\x1b[2J", "[bold]x", "loop-stall", "The target exited":
+        assert words in last
+    assert "\x1b" not in text
+
+
+def test_a_duration_ends_it_under_a_budget_too(start_target):
+    result = run("top", "-p", start_target("traffic").pid, "-d", "0.3", "--budget", "5%")
+    assert result.returncode == 0, result.stderr
+    assert "% sampled" in result.stdout
+
+
+def test_it_follows_a_restart_until_the_pipe_closes(start_command):
+    port = free_port()
+    first = start_command("python3", "-c", LISTENER, port)
+    with attached("--port", port) as top:
+        first.release()
+        read_until(top, f"Waiting for --port {port}")
+        second = start_command("python3", "-c", LISTENER, port)
+        read_until(top, f"(pid {second.pid})")
+        top.stdout.close()
+        second.release()
+        assert (top.wait(), top.stderr.read()) == (0, "")
+
+
+def test_what_cannot_work_is_refused():
+    assert_refused(run("top", "-p", "1", "-d", "0"), 2, "-d takes")
+    assert_refused(run("top", "--port", free_port()), 1, "port")
