@@ -6,9 +6,7 @@
 #define NS_PER_S 1000000000ULL
 #define NS_PER_MS 1000000ULL
 
-static inline uint64_t monotonic_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
+/* A time namespace shifts our clock, and not the one that BPF programs read. Call this first. */
+void clock_find_offset(void);
+/* The host's monotonic clock. */
+uint64_t monotonic_ns(void);

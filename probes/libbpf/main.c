@@ -127,6 +127,7 @@ int main(int argc, char **argv)
     static struct tracer tracer;
     options_parse(&options, argc, argv);
     int signal_fd = open_stop_signals();
+    clock_find_offset();
 
     targets_open(&targets, &options);
     tracer_create(&tracer, &options, &targets);

@@ -9,6 +9,7 @@
 #include "clock.h"
 #include "fail.h"
 #include "interval.h"
+#include "iterator.h"
 #include "json.h"
 
 static const uint64_t NEVER_NS = UINT64_MAX;
@@ -28,14 +29,6 @@ static struct bpf_link *attach_gap_program(const struct tracer *tracer, const ch
     if (!link)
         fail("the kernel refused to attach %s: %m. Record without --budget.", name);
     return link;
-}
-
-static void settle_threads(const struct windows *windows)
-{
-    int fd = bpf_iter_create(bpf_link__fd(windows->settler));
-    if (fd < 0 || read(fd, &(char){0}, 1) < 0)
-        fail("cannot list threads: %m. The intervals written so far will open.");
-    close(fd);
 }
 
 static void set_open(struct windows *windows, bool is_open)
@@ -89,13 +82,12 @@ static void keep_unfinished_work(const struct tracer *tracer)
 
 static void open_window(struct windows *windows)
 {
-    /* Twice: attaching can take long, and once attached a switch may race with us for the charge.
-     */
-    settle_threads(windows);
+    /* Settled twice: attaching can take long, and then a switch may race us for the charge. */
+    iterator_run(windows->settler);
     tracer_attach(windows->tracer);
     uint64_t attached_at_ns = monotonic_ns();
     set_open(windows, true);
-    settle_threads(windows);
+    iterator_run(windows->settler);
     end_gap(windows, attached_at_ns);
 }
 
