@@ -41,6 +41,8 @@ def read_calibrations(path: Path) -> list[Calibration]:
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(_MAX_CHARACTERS)
+        if len(text) == _MAX_CHARACTERS:
+            raise LoopprofError(f"{path} is not a calibration: it has over 1 MB. {fix}")
         return msgspec.json.decode(text, type=Calibrations).calibrations
     except OSError as error:
         raise LoopprofError(

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -17,6 +17,33 @@ def bucket_bounds_ns(bucket: int, bits: int) -> tuple[int, int]:
     shift = max((bucket >> bits) - 1, 0)
     low_ns = (bucket - (shift << bits)) << shift
     return low_ns, low_ns + (1 << shift) - 1
+
+
+class BucketCounts(Mapping[int, int]):
+    """The count in each bucket that has any, in one recording's scheme."""
+
+    def __init__(self) -> None:
+        # Reading a profile spends most of its time in `add`, where a list beats a dict by a third.
+        self._counts: list[int] = []
+
+    def add(self, pairs: Iterable[tuple[int, int]]) -> None:
+        counts = self._counts
+        for bucket, count in pairs:
+            try:
+                counts[bucket] += count
+            except IndexError:
+                counts += [0] * (bucket - len(counts)) + [count]
+
+    def __getitem__(self, bucket: int) -> int:
+        if not (0 <= bucket < len(self._counts) and self._counts[bucket]):
+            raise KeyError(bucket)
+        return self._counts[bucket]
+
+    def __iter__(self) -> Iterator[int]:
+        return (bucket for bucket, count in enumerate(self._counts) if count)
+
+    def __len__(self) -> int:
+        return len(self._counts) - self._counts.count(0)
 
 
 @dataclass

@@ -1,7 +1,9 @@
-"""Recognises the files that are not profiles but can be read as one."""
+"""Opens a file as the lines of a profile, converting the kinds that can be read as one."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
 
 import msgspec
 
@@ -20,9 +22,13 @@ from loopprof.collectors.totals import (
     losses_told,
 )
 
+# The longest line that the probe can print is under 4 MB.
+MAX_LINE_CHARACTERS = 16 << 20
 # bpftrace prints its compiler's warnings first.
 _LINES_OF_PREAMBLE = 500
 _LONGEST_LINE = 10_000
+# Python refuses to convert a number of thousands of digits.
+_LONGEST_SCRIPT_LINE = 1000
 
 
 def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
@@ -31,7 +37,7 @@ def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
     for line in lines:
         # Only the line that closes the totals is safe to read without its end.
         is_whole = line.endswith("\n") or line.startswith("@written_totals")
-        event = parser.feed(line) if is_whole else None
+        event = parser.feed(line[:_LONGEST_SCRIPT_LINE]) if is_whole else None
         if isinstance(event, Start):
             start, folder = event, Folder(event)
         elif folder and isinstance(event, Stray):
@@ -57,7 +63,7 @@ def _encoded(records: Iterable[Record]) -> Iterator[str]:
     return (msgspec.json.encode(record).decode() + "\n" for record in records)
 
 
-def as_profile_lines(lines: Iterator[str], label: str, warnings: list[str]) -> Iterator[str]:
+def _as_profile_lines(lines: Iterator[str], label: str, warnings: list[str]) -> Iterator[str]:
     """Converts a script's output or a per-call trace. Anything else passes unchanged."""
     seen = []
     for line in islice(lines, _LINES_OF_PREAMBLE):
@@ -69,3 +75,24 @@ def as_profile_lines(lines: Iterator[str], label: str, warnings: list[str]) -> I
         if row := ROW.match(line):
             return _encoded(import_per_call(chain(seen, lines), row["separator"], label, warnings))
     return chain(seen, lines)
+
+
+def _bounded_lines(stream: TextIO, label: str) -> Iterator[str]:
+    while line := stream.readline(MAX_LINE_CHARACTERS):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise LoopprofError(
+                f"{label} is not a profile: it has a line of over {MAX_LINE_CHARACTERS >> 20} MB."
+            )
+        yield line
+
+
+def profile_lines_of(path: Path, label: str, warnings: list[str]) -> Iterator[str]:
+    piped = path == Path("-")
+    file = 0 if piped else path
+    try:
+        with open(file, encoding="utf-8-sig", errors="replace", closefd=not piped) as stream:
+            yield from _as_profile_lines(_bounded_lines(stream, label), label, warnings)
+    except OSError as error:
+        raise LoopprofError(
+            f"cannot read {label}: {error.strerror}. Give a file made by `loopprof record`."
+        ) from error

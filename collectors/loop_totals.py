@@ -1,9 +1,10 @@
 """Sums of what a recording says about loops, stalls and listeners, in bounded memory."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from loopprof.collectors.histogram import BucketCounts
 from loopprof.collectors.records import ListenerDelta, LoopDelta, StallRecord
 
 MAX_STALLS = 100
@@ -14,15 +15,6 @@ MAX_NAMED_COUNTS = 200
 OTHER_NAMES = "other"
 # A stall that was never seen to end may be only a thread on its way out, unless it is this long.
 _ABANDONED_STALL_NS = 1_000_000_000
-
-
-def add_buckets(buckets: dict[int, int], pairs: Iterable[tuple[int, int]]) -> None:
-    # Reading spends most of its time here, and a plain dict is twice as fast as a Counter.
-    for bucket, count in pairs:
-        try:
-            buckets[bucket] += count
-        except KeyError:
-            buckets[bucket] = count
 
 
 def add_named(totals: dict[str, int], counts: Mapping[str, int]) -> None:
@@ -43,13 +35,13 @@ class LoopTotals:
     listener: int | None = None
     counts: Counter[str] = field(default_factory=Counter)
     busy_max_ns: int = 0
-    busy_buckets: dict[int, int] = field(default_factory=dict)
+    busy_buckets: BucketCounts = field(default_factory=BucketCounts)
 
     def add(self, delta: LoopDelta) -> None:
         self.mechanism, self.fd, self.listener = delta.mechanism, delta.fd, delta.listener
         add_named(self.counts, delta.counts)
         self.busy_max_ns = max(self.busy_max_ns, delta.busy_max_ns)
-        add_buckets(self.busy_buckets, delta.busy)
+        self.busy_buckets.add(delta.busy)
 
 
 @dataclass
@@ -77,14 +69,14 @@ class ListenerTotals:
     pids: set[int] = field(default_factory=set)
     queue: Peaks = field(default_factory=Peaks)
     drops: Counter[str] = field(default_factory=Counter)
-    wait_buckets: dict[int, int] = field(default_factory=dict)
+    wait_buckets: BucketCounts = field(default_factory=BucketCounts)
 
     def add(self, delta: ListenerDelta) -> None:
         self.backlog = delta.backlog
         self.pids = set(delta.pids) or self.pids
         self.queue.add(delta.queue_max)
         add_named(self.drops, delta.drops)
-        add_buckets(self.wait_buckets, delta.accept_waits)
+        self.wait_buckets.add(delta.accept_waits)
 
     @property
     def accepted(self) -> int:

@@ -22,7 +22,7 @@ _WORDS_OF_MEASURE = {
 }
 
 
-def _files(sources: Sequence[Source]) -> str:
+def name_files(sources: Sequence[Source]) -> str:
     return listed(list(dict.fromkeys(source.file for source in sources)), _FILES_NAMED)
 
 
@@ -46,7 +46,7 @@ def _leave_out_empty(profile: Profile, window: Window) -> None:
     elif empty:
         profile.sources = [source for source in profile.sources if source.duration_ns]
         where = "" if window == WHOLE else " between --from and --to"
-        profile.warnings.append(f"left out, with no interval{where}: {_files(empty)}.")
+        profile.warnings.append(f"left out, with no interval{where}: {name_files(empty)}.")
 
 
 def _same_processes(one: Source, other: Source) -> bool:
@@ -76,20 +76,22 @@ def _differences(sources: list[Source]) -> Iterator[str]:
     for measure, words in _WORDS_OF_MEASURE.items():
         without = [source for source in sources if measure not in source.header.measures]
         if 0 < len(without) < len(sources):
-            lacking[_files(without)].append(words)
+            lacking[name_files(without)].append(words)
     for files, figures in lacking.items():
         yield f"the sum has no {', '.join(figures)}, which {files} did not measure."
     if len({frozenset(source.header.traced_calls or ()) for source in sources}) > 1:
         partial = [source for source in sources if source.header.traced_calls is not None]
-        yield f"only some calls were traced in {_files(partial)}, so the sum is short of the rest."
+        yield f"only some calls were traced in {name_files(partial)}, so the sum lacks the rest."
 
 
 def check_merge(profile: Profile, window: Window) -> None:
     """Leaves out the recordings that are empty, and adds to the profile's warnings."""
     if repeated := [source for source in profile.sources if source.repeated]:
-        profile.warnings.append(f"given more than once, and counted once: {_files(repeated)}.")
+        profile.warnings.append(f"given more than once, and counted once: {name_files(repeated)}.")
     _leave_out_empty(profile, window)
     if cut := [source for source in profile.sources if not source.complete]:
-        profile.warnings.append(f"cut short, and read up to the last whole line: {_files(cut)}.")
+        profile.warnings.append(
+            f"cut short, and read up to the last whole line: {name_files(cut)}."
+        )
     profile.warnings += islice(_overlaps(profile.sources), _FILES_NAMED)
     profile.warnings += _differences(profile.sources)

@@ -7,13 +7,12 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from loopprof.collectors.calibration import Calibration
-from loopprof.collectors.histogram import Histogram
+from loopprof.collectors.histogram import BucketCounts, Histogram
 from loopprof.collectors.loop_totals import (
     MAX_LISTENERS,
     ListenerTotals,
     LoopTotals,
     WorstStalls,
-    add_buckets,
     add_named,
 )
 from loopprof.collectors.records import (
@@ -111,7 +110,9 @@ class Source:
     covered_ns: int = 0
     threads: dict[ThreadKey, Thread] = field(default_factory=dict)
     # For each call, the count in each bucket.
-    buckets: defaultdict[str, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
+    buckets: defaultdict[str, BucketCounts] = field(
+        default_factory=lambda: defaultdict(BucketCounts)
+    )
     lost: Counter[str] = field(default_factory=Counter)
     # The calls that threads were in when the last interval ended.
     unfinished: list[tuple[Thread, Inside]] = field(default_factory=list)
@@ -139,7 +140,7 @@ class Source:
             if delta.inside:
                 self.unfinished.append((thread, delta.inside))
         for name, pairs in interval.histograms.items():
-            add_buckets(self.buckets[self._admit(name)], pairs)
+            self.buckets[self._admit(name)].add(pairs)
         self.intervals += 1
         self.stalls.add(interval.stalls)
         if interval.listeners is not None:

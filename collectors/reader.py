@@ -1,25 +1,26 @@
 """Reads profile files, a line at a time."""
 
-import sys
+import gc
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO, get_args
+from typing import get_args
 
 import msgspec
 
 from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.collectors.function_names import add_function_names
-from loopprof.collectors.importing import as_profile_lines
-from loopprof.collectors.merging import check_merge
+from loopprof.collectors.importing import profile_lines_of
+from loopprof.collectors.merging import check_merge, name_files
 from loopprof.collectors.phrases import encoding_hint
 from loopprof.collectors.profile import Profile, Source
 from loopprof.collectors.records import FORMAT_VERSION, Footer, Functions, Header, Interval, Record
 from loopprof.collectors.sampling import add_window
 from loopprof.collectors.window import WHOLE, Window
 
-# The longest line that the probe can print is under 4 MB.
-MAX_LINE_CHARACTERS = 16 << 20
+# A line of nothing but `{},` would take a hundred times its length in memory.
+MAX_LINE_OBJECTS = 250_000
 
 # Called for each interval inside the window, once the source's totals include it.
 IntervalHook = Callable[[Source, Interval], None]
@@ -35,6 +36,15 @@ _decode_record = msgspec.json.Decoder(_Stored).decode
 _decode_any = msgspec.json.Decoder(_AnyRecord).decode
 _KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(_Stored)}
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def _decode(line: str | bytes) -> _Stored:
+    if len(line) > 2 * MAX_LINE_OBJECTS:
+        objects = line.count("{") if isinstance(line, str) else line.count(b"{")
+        if objects > MAX_LINE_OBJECTS:
+            raise msgspec.DecodeError(f"a line has over {MAX_LINE_OBJECTS:,} objects")
+    record: _Stored = _decode_record(line)
+    return record
 
 
 class ProfileParser:
@@ -63,7 +73,7 @@ class ProfileParser:
         if line.isspace():
             return None
         try:
-            record: _Stored = _decode_record(line)
+            record = _decode(line)
         except _UNREADABLE as error:
             self._skip(line, error)
             return None
@@ -114,7 +124,8 @@ class ProfileParser:
             return False
         if not source.read_until_ns:
             source = self._source = self._original_of(source, interval)
-        if interval.start_ns < source.read_until_ns:
+        # After a footer, it is of a recording whose header was lost.
+        if interval.start_ns < source.read_until_ns or source.complete:
             if not source.repeated:
                 self._count_damage(source)
             return False
@@ -173,13 +184,15 @@ class ProfileParser:
         )
 
 
-def _bounded_lines(stream: TextIO, label: str) -> Iterator[str]:
-    while line := stream.readline(MAX_LINE_CHARACTERS):
-        if len(line) == MAX_LINE_CHARACTERS:
-            raise LoopprofError(
-                f"{label} is not a profile: it has a line of over {MAX_LINE_CHARACTERS >> 20} MB."
-            )
-        yield line
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Each line makes thousands of tuples, and walking them for cycles doubles its decoding."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def read_profile(
@@ -191,20 +204,12 @@ def read_profile(
     if paths.count(Path("-")) > 1:
         raise UsageError("standard input can be read only once. Give - once.")
     for path in paths:
-        piped = path == Path("-")
-        label = "standard input" if piped else str(path)
+        label = "standard input" if path == Path("-") else str(path)
         parser = ProfileParser(profile, label, window, on_interval)
-        file = sys.stdin.fileno() if piped else path
         try:
-            with open(file, encoding="utf-8-sig", errors="replace", closefd=not piped) as stream:
-                for line in as_profile_lines(
-                    _bounded_lines(stream, label), label, profile.warnings
-                ):
+            with _collecting_rarely():
+                for line in profile_lines_of(path, label, profile.warnings):
                     parser.feed(line)
-        except OSError as error:
-            raise LoopprofError(
-                f"cannot read {label}: {error.strerror}. Give a file made by `loopprof record`."
-            ) from error
         except MemoryError:
             raise LoopprofError(
                 f"{label} needs more memory than there is. Report on fewer files, or on a part."
@@ -212,5 +217,10 @@ def read_profile(
         parser.end_input()
         window = parser.window
     check_merge(profile, window)
+    if lacking := [source for source in profile.sources if source.header.lacked]:
+        profile.warnings.append(
+            f"listeners or stacks may be missing from {name_files(lacking)}, recorded without "
+            f"{lacking[0].header.lacked}."
+        )
     add_function_names(profile.sources)
     return profile

@@ -51,20 +51,19 @@ class Header(Struct, tag="header", kw_only=True):
     traced_calls: list[str] | None = None
     roles: dict[str, str]
     byte_calls: list[str] = []
-    histogram_bits: Annotated[int, Meta(ge=0, le=10)]
+    histogram_bits: Annotated[int, Meta(ge=0, le=7)]
     started_at: Annotated[datetime, Meta(tz=True)] | None
     start_ns: Count
     host: Host
     target: Target
     # Under --budget, the share of the target's CPU that tracing was held to.
     budget: Annotated[float, Meta(gt=0, le=1)] | None = None
+    # The capabilities that the probe would have needed to see all listeners and stacks.
+    lacked: str | None = None
 
     def __post_init__(self) -> None:
         if self.started_at and self.started_at.year not in _YEARS:
             raise ValueError(f"it starts in the year {self.started_at.year}")
-
-    # The capabilities that the probe would have needed to see all listeners and stacks.
-    lacked: str | None = None
 
 
 class CallDelta(Struct, array_like=True, gc=False):

@@ -76,7 +76,8 @@ def thundering_herd(scene: Scene) -> Iterator[Finding]:
             continue
         if misses < HERD_MISSES_PER_CONNECTION * accepted:
             continue
-        wasted_ns = sum(loop.cpu_ns_in("wait") for loop in workers) * misses // counts["iterations"]
+        waits_ns = sum(loop.cpu_ns_in("wait") for loop in workers)
+        wasted_ns = waits_ns * misses // max(counts["iterations"], misses)
         yield Finding(
             id="thundering-herd",
             severity="warning",

@@ -25,9 +25,11 @@ SMALL_SENDS_PER_REPLY = 4
 SEND_CPU_SHARE = 0.1
 
 
-def _working_loops(scene: Scene) -> Iterator[LoopThreads]:
+def _working_loops(scene: Scene) -> list[LoopThreads]:
+    if not scene.source.covered_ns:
+        return []
     least_ns = max(LEAST_CPU_NS, LEAST_CORE_SHARE * scene.source.covered_ns)
-    return (loop for loop in scene.loops if loop.cpu_ns >= least_ns)
+    return [loop for loop in scene.loops if loop.cpu_ns >= least_ns]
 
 
 def busy_spin(scene: Scene) -> Iterator[Finding]:

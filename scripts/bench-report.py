@@ -1,0 +1,101 @@
+#!/usr/bin/env python3
+"""The time and memory that `loopprof report` takes for long recordings, and for many.
+
+Run as root, after `scripts/setup --test`. It records a saturated nginx with eight workers for a few
+seconds, and repeats those intervals. Arguments go to `report`. It needs about 1 GB in $TMPDIR.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+
+BIN = Path(__file__).resolve().parent.parent / ".venv/bin"
+RECORDED_S = 6
+HOUR_S = 3600
+NGINX_CONFIG = """
+daemon off; user root; worker_processes 8; pid nginx.pid; error_log error.log;
+events {{}}
+http {{
+    access_log access.log; root .; sendfile on; keepalive_requests 10;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+    uwsgi_temp_path .; scgi_temp_path .;
+    server {{ listen 127.0.0.1:{port} reuseport; }}
+}}
+"""
+
+
+def record_nginx(folder: Path) -> Path:
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    (folder / "nginx.conf").write_text(NGINX_CONFIG.format(port=port))
+    (folder / "index.html").write_text("x")
+    profile = folder / "real.loopprof"
+    nginx = subprocess.Popen([BIN / "nginx", "-p", folder, "-c", "nginx.conf", "-e", "error.log"])
+    try:
+        time.sleep(1)
+        load = ["wrk", "-t1", "-c64", f"-d{RECORDED_S + 1}", f"http://127.0.0.1:{port}/"]
+        record = [f"{BIN}/loopprof", "record", f"-p{nginx.pid}", f"-d{RECORDED_S}", f"-o{profile}"]
+        with subprocess.Popen(load, stdout=subprocess.DEVNULL):
+            subprocess.run(record, stdout=subprocess.DEVNULL, check=True)
+    finally:
+        nginx.terminate()
+        nginx.wait()
+    return profile
+
+
+def stretch(real: Path, path: Path, seconds: int, host: str = "web") -> Path:
+    records = [json.loads(line) for line in real.read_text().splitlines()]
+    header, footer = records[0], records[-1]
+    header["host"]["name"] = host
+    # All of an interval but its times, so that each is encoded only once.
+    bodies = [
+        json.dumps(
+            {key: value for key, value in record.items() if not key.endswith("_ns")},
+            separators=(",", ":"),
+        )
+        for record in records
+        if record["type"] == "interval"
+    ]
+    with path.open("w") as file:
+        print(json.dumps(header), file=file)
+        for second, body in enumerate(islice(cycle(bodies), seconds)):
+            start_ns = header["start_ns"] + second * 10**9
+            times = f'"start_ns":{start_ns},"end_ns":{start_ns + 10**9},"covered_ns":{10**9}'
+            print(f"{body[:-1]},{times}}}", file=file)
+        print(json.dumps(footer), file=file)
+    return path
+
+
+def measure(name: str, paths: list[Path]) -> float:
+    command = [f"{BIN}/loopprof", "report", *sys.argv[1:], *map(str, paths)]
+    started_s = time.monotonic()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    elapsed_s = time.monotonic() - started_s
+    if status:
+        sys.exit(f"report failed on {name}.")
+    file_mb = sum(path.stat().st_size for path in paths) / 1e6
+    memory_mb = usage.ru_maxrss * 1024 / 1e6
+    print(f"{name}: {file_mb:.0f} MB read in {elapsed_s:.2f} s, in {memory_mb:.0f} MB of memory")
+    return elapsed_s
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        real = record_nginx(folder)
+        hour_s = measure("1 hour", [stretch(real, folder / "long", HOUR_S)])
+        ten_hours_s = measure("10 hours", [stretch(real, folder / "long", 10 * HOUR_S)])
+        print(f"10 hours take {ten_hours_s / hour_s:.1f} times as long as 1")
+        hosts = [stretch(real, folder / f"web{n}", 60, f"web{n}") for n in range(100)]
+        measure("100 hosts, a minute each", hosts)
+
+
+if __name__ == "__main__":
+    main()
