@@ -31,6 +31,17 @@ def _show(text: str) -> None:
         os.close(null_fd)
 
 
+def _attached_line(header: Header, duration_s: float | None) -> str:
+    names = ", ".join(f"{each.name} (pid {each.pid})" for each in header.target.processes)
+    until = "until Ctrl-C or exit"
+    if cgroup := header.target.cgroup:
+        names = f"{names} in cgroup {cgroup}" if names else f"cgroup {cgroup} (empty for now)"
+        until = "until Ctrl-C"
+    if duration_s:
+        until = f"for {duration_s:g} s"
+    return f"attached to {names} with {header.tracer}, recording {until}"
+
+
 class _Progress:
     def __init__(self, recorder: Recorder, duration_s: float | None) -> None:
         self._recorder = recorder
@@ -42,9 +53,7 @@ class _Progress:
         if isinstance(record, Header):
             for warning in self._recorder.profile.warnings:
                 say(f"loopprof: warning: {warning}")
-            names = ", ".join(f"{each.name} (pid {each.pid})" for each in record.target.processes)
-            until = f"for {self._duration_s:g} s" if self._duration_s else "until Ctrl-C or exit"
-            say(f"attached to {names} with {record.tracer}, recording {until}")
+            say(_attached_line(record, self._duration_s))
             # A command shares our terminal, and a redrawn line would garble its output.
             self._live = sys.stderr.isatty() and not record.target.launched
         elif self._live and isinstance(record, Interval):
