@@ -67,8 +67,10 @@ def open_sockets() -> int:
 
 
 @contextmanager
-def reference_server(idle: int, _: Path) -> Iterator[Case]:
-    flags = "--listen", "127.0.0.1:0", "--max-connections", idle + 500
+def reference_server(idle: int, workers: int, _: Path) -> Iterator[Case]:
+    flags = ["--listen", "127.0.0.1:0", "--max-connections", idle + 500]
+    if workers > 1:
+        flags += ["--workers", workers, "--reuse-port"]
     with running(LOOPPROF, "server", *flags, stderr=subprocess.PIPE) as server:
         assert server.stderr
         port = int(server.stderr.readline().rpartition(b":")[2])
@@ -104,8 +106,9 @@ def reloading_nginx(folder: Path) -> Iterator[Case]:
 
 
 CASES: dict[str, Callable[[Path], AbstractContextManager[Case]]] = {
-    "an ordinary server": partial(reference_server, 0),
-    "19,000 connections": partial(reference_server, 19_000),
+    "an ordinary server": partial(reference_server, 0, 1),
+    "19,000 connections": partial(reference_server, 19_000, 1),
+    "200 loops and listeners": partial(reference_server, 0, 200),
     "an nginx reload a second": reloading_nginx,
     "10,000 threads": partial(throng, "threads", 10_000),
     "1,000 processes a second": partial(throng, "processes", 1000),

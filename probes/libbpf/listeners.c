@@ -56,7 +56,7 @@ void listeners_start(const struct snapshot *snapshot)
 
 void listeners_sample(void)
 {
-    static struct pace pace = {.rest_per_work = 100};
+    static struct pace pace = {.rest_per_work = 200};
     if (!all_networks_open || !pace_begin(&pace))
         return;
     queues_sample_ours();

@@ -48,6 +48,17 @@ static struct reported_loop {
     __u32 busy_buckets[HISTOGRAM_BUCKETS];
 } reported[MAX_THREADS];
 
+/* Of thousands of loops most are idle, and those cost only a comparison. */
+static void read_new_buckets(struct loop_delta *delta, const volatile __u32 *totals, __u32 *before)
+{
+    delta->has_buckets = memcmp((const void *)totals, before, HISTOGRAM_BUCKETS * sizeof *before);
+    for (int bucket = 0; delta->has_buckets && bucket < HISTOGRAM_BUCKETS; bucket++) {
+        __u32 total = totals[bucket]; /* may have wrapped */
+        delta->busy_buckets[bucket] = total - before[bucket];
+        before[bucket] = total;
+    }
+}
+
 struct loop_delta *loop_read(const struct tracer *tracer, unsigned thread)
 {
     volatile struct loop *loop = &tracer->loops[thread];
@@ -61,8 +72,7 @@ struct loop_delta *loop_read(const struct tracer *tracer, unsigned thread)
     delta->busy_max_ns = take_max(&loop->busy_max_ns);
     for (int counter = 0; counter < LOOP_COUNTERS; counter++)
         delta->counters[counter] = loop->counters[counter];
-    for (int bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-        delta->busy_buckets[bucket] = loop->busy_buckets[bucket];
+    read_new_buckets(delta, loop->busy_buckets, reported[thread].busy_buckets);
     return delta;
 }
 
@@ -71,11 +81,6 @@ void loop_subtract_reported(struct loop_delta *loop)
     struct reported_loop *before = &reported[loop->index];
     for (int counter = 0; counter < LOOP_COUNTERS; counter++)
         loop->counters[counter] = advance(&before->counters[counter], loop->counters[counter]);
-    for (int bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
-        __u32 total = loop->busy_buckets[bucket]; /* may have wrapped */
-        loop->busy_buckets[bucket] = total - before->busy_buckets[bucket];
-        before->busy_buckets[bucket] = total;
-    }
 }
 
 void loop_recycle(const struct tracer *tracer, unsigned thread)
@@ -98,6 +103,7 @@ void print_loop(const struct loop_delta *loop)
             json_uint(counter_names[counter], loop->counters[counter]);
     json_close('}');
     json_uint("busy_max_ns", loop->busy_max_ns);
-    print_histogram("busy", loop->busy_buckets);
+    if (loop->has_buckets)
+        print_histogram("busy", loop->busy_buckets);
     json_close('}');
 }

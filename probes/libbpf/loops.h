@@ -10,7 +10,8 @@ struct loop_delta {
     uint64_t listener_inode;
     uint64_t counters[LOOP_COUNTERS];
     uint64_t busy_max_ns;
-    uint64_t busy_buckets[HISTOGRAM_BUCKETS];
+    bool has_buckets;
+    uint64_t busy_buckets[HISTOGRAM_BUCKETS]; /* deltas already, and stale unless `has_buckets` */
 };
 
 /* The thread's totals, or NULL if it drives no loop. */
