@@ -7,10 +7,10 @@ import signal
 import time
 from collections import Counter
 
-import psutil
 import pytest
 
 from support.cli import calls_in, finish, recording, report_of, unavailable, wait_for
+from support.processes import children_of
 from support.servers import real_server
 
 pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
@@ -45,20 +45,28 @@ def test_attaching_to_ten_thousand_threads(start_target, ask, profile):
 
 
 def test_memory_levels_off_under_a_thousand_processes_a_second(attach, start_target, ask, profile):
-    target = start_target("throng", "processes", 2503)
+    target = start_target("throng", "processes", 1201)
     with profile.open("w") as output:
-        probe, attachment = attach("probe", "-p", target.pid, "-i", 0.1, stdout=output)
-    resident_bytes = []
-    for _ in range(2):
-        ask(target)
-        resident_bytes.append(attachment.tracer.memory_info().rss)
+        probe, attachment = attach("probe", "-p", target.pid, "-i", 0.05, stdout=output)
+    kernel_bytes = attachment.kernel_bytes()
+    ask(target)
+    resident_bytes = attachment.tracer.memory_info().rss
+    ask(target)
+    assert attachment.tracer.memory_info().rss - resident_bytes < 2e6
+    # Each process had about 700 bytes of task storage.
+    wait_for(lambda: attachment.kernel_bytes() - kernel_bytes < 100e3)
     probe.terminate()
     assert probe.wait() == 0
+
     report = report_of(profile, "--by", "process")
-    assert calls_in(report)["getppid"]["calls"] == 2 * 2503 * 7
-    assert calls_in(report)["close"]["errors"] == {"EBADF": 2 * 2503 * 3}
-    assert (report["lost"], len(report["groups"])) == ({}, 2 * 2503 + 1)
-    assert resident_bytes[1] - resident_bytes[0] < 4e6
+    calls = calls_in(report)
+    assert calls["getppid"]["calls"] == 2 * 1201 * 7
+    assert calls["close"]["errors"] == {"EBADF": 2 * 1201 * 3}
+    # Over 2,047 have rows of their own, so slots were used again.
+    assert (report["lost"], len(report["groups"])) == ({}, 2 * 1201 + 1)
+    # A child returns from a clone that it never entered.
+    assert calls["clone"]["calls"] == 2 * 1201
+    assert [each["pid"] for each in report["groups"] if "clone" in calls_in(each)] == [target.pid]
 
 
 def test_nineteen_thousand_connections_hide_no_listener(start_puppet, ask, profile):
@@ -111,9 +119,8 @@ def test_listeners_that_come_and_go_leave_room_for_the_next(start_puppet, ask, p
 def test_a_childs_network_namespace_is_watched_and_then_let_go(attach, start_puppet, ask, profile):
     script = 'echo ready; read _; "$@"; echo gone; read _'
     target = start_puppet("sh", "-c", script, "sh")
-    probe_arguments = "-p", target.pid, "-i", 0.05
     with profile.open("w") as output:
-        _, attachment = attach("probe", *probe_arguments, stdout=output)
+        _, attachment = attach("probe", "-p", target.pid, "-i", 0.05, stdout=output)
     await_fresh_interval(profile)
     files = len(attachment.tracer.open_files())
     assert ask(target) == "ready"
@@ -126,7 +133,7 @@ def test_a_childs_network_namespace_is_watched_and_then_let_go(attach, start_pup
 
 def test_an_nginx_reload(tmp_path, profile):
     def workers():
-        return {child.pid for child in psutil.Process(server.pid).children()}
+        return set(children_of(server.pid))
 
     with real_server("nginx", tmp_path) as server:
         wait_for(lambda: len(workers()) == 2)

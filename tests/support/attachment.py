@@ -42,5 +42,9 @@ class Attachment:
             assert result == -errno.ENOENT
         return True
 
+    def kernel_bytes(self):
+        text = "".join(_descriptions(self.tracer))
+        return sum(map(int, re.findall(r"^memlock:\s+(\d+)", text, re.MULTILINE)))
+
     def wait_until_gone(self):
         wait_for(self.is_gone, timeout_s=40)
