@@ -1,6 +1,7 @@
 /* loopprof-probe: attaches to running processes and prints a profile, one line an interval. */
 #include <poll.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -125,6 +126,8 @@ int main(int argc, char **argv)
     static struct options options;
     static struct targets targets;
     static struct tracer tracer;
+    /* Our tables are large and sparse, and huge pages would make them all resident. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     options_parse(&options, argc, argv);
     int signal_fd = open_stop_signals();
     clock_find_offset();
