@@ -127,7 +127,7 @@ def make_private_folder(path: Path) -> None:
         return
     place = locate(path, _make_private_step)
     try:
-        status = os.stat(place.name, dir_fd=place.folder_fd)
+        status = os.lstat(place.name, dir_fd=place.folder_fd)
     finally:
         os.close(place.folder_fd)
     if not _is_own(status) or _others_may_write(status):

@@ -143,7 +143,7 @@ def drive(case: Case, seconds: int) -> None:
 
 
 def measure(case: Case, profile: Path) -> list[str]:
-    command = [PROBE, "-p", str(case.pid)]
+    command = [str(PROBE), "-p", str(case.pid)]
     with ExitStack() as stack:
         output = stack.enter_context(profile.open("w"))
         probe = stack.enter_context(
