@@ -1,60 +1,23 @@
 """`loopprof metrics` on real processes."""
 
 import os
-import re
 import secrets
 import socket
 import struct
-import sys
 from contextlib import ExitStack
 
 import psutil
 import pytest
 
-from support.cli import REPOSITORY, assert_refused, run
-from support.exporters import exporting
-from support.servers import RealServer, free_port
-from support.targets import SOURCES
+from support.cli import assert_refused, run
+from support.exporters import Service, exporting
 
 pytestmark = pytest.mark.untimed
-
-
-class Service:
-    """One name and one port, which belong to no other process, for a server that comes and goes."""
-
-    def __init__(self, start_command):
-        self._start_command = start_command
-        self.name, self.port = f"lp{secrets.token_hex(6)}", free_port()
-
-    def start(self, *thread_names, prefix=()):
-        names = [name.hex() for name in (self.name.encode(), *thread_names)]
-        command = [*prefix, sys.executable, SOURCES / "named_server.py", self.port, *names]
-        self.target = self._start_command(*command)
-        self.pid = self.target.pid
-        self.ask = RealServer(self.name, self.pid, self.port).ask
-
-    def kill(self):
-        self.target.process.kill()
-        self.target.process.wait()
-
-    def serve(self, requests, exporter, total):
-        for _ in range(requests):
-            self.ask()
-        return exporter.await_scrape(lambda m: m("syscalls_total", syscall="sendto") == total)
 
 
 @pytest.fixture
 def service(root, start_command):
     return Service(start_command)
-
-
-def as_the_systemd_unit():
-    """A command prefix that gives an ordinary user the unit's capabilities, and no others."""
-    unit = (REPOSITORY / "deploy/loopprof-metrics@.service").read_text()
-    names = re.search(r"^AmbientCapabilities=(.+)", unit, re.M)[1].lower().replace("cap_", "+")
-    sets = ("--inh-caps", "--ambient-caps", "--bounding-set")
-    user = ["--reuid=65534", "--regid=65534", "--clear-groups", "--no-new-privs"]
-    return ["setpriv", *user, *(f"{flag}=-all,{names.replace(' ', ',')}" for flag in sets)]
 
 
 def test_by_name_it_waits_for_the_server_and_follows_a_restart(service):
@@ -119,8 +82,7 @@ def test_hostile_names_stay_text_and_a_pid_is_not_awaited(service):
 
 def test_a_stall_and_the_drops_that_it_causes_show_while_it_lasts(service):
     service.start()
-    prefix = as_the_systemd_unit()
-    with exporting("--name", service.name, prefix=prefix) as exporter, ExitStack() as clients:
+    with exporting("--name", service.name) as exporter, ExitStack() as clients:
         exporter.await_line("attached")
         service.ask(b"stall")
         for _ in range(12):

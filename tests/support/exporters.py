@@ -1,12 +1,17 @@
 """Runs `loopprof metrics`, and reads what it serves."""
 
+import re
+import secrets
 import subprocess
+import sys
 from contextlib import contextmanager
 from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.cli import LOOPPROF, wait_for
+from support.cli import LOOPPROF, REPOSITORY, wait_for
+from support.servers import RealServer, free_port
+from support.targets import SOURCES
 
 open_url = build_opener(ProxyHandler({})).open
 
@@ -91,3 +96,36 @@ def exporting(*arguments, prefix=()):
             yield Exporter(process)
         finally:
             process.kill()
+
+
+class Service:
+    """One name and one port, which belong to no other process, for a server that comes and goes."""
+
+    def __init__(self, start_command):
+        self._start_command = start_command
+        self.name, self.port = f"lp{secrets.token_hex(6)}", free_port()
+
+    def start(self, *thread_names, prefix=()):
+        names = [name.hex() for name in (self.name.encode(), *thread_names)]
+        command = [*prefix, sys.executable, SOURCES / "named_server.py", self.port, *names]
+        self.target = self._start_command(*command)
+        self.pid = self.target.pid
+        self.ask = RealServer(self.name, self.pid, self.port).ask
+
+    def kill(self):
+        self.target.process.kill()
+        self.target.process.wait()
+
+    def serve(self, requests, exporter, total):
+        for _ in range(requests):
+            self.ask()
+        return exporter.await_scrape(lambda m: m("syscalls_total", syscall="sendto") == total)
+
+
+def as_the_systemd_unit():
+    """A command prefix that gives an ordinary user the unit's capabilities, and no others."""
+    unit = (REPOSITORY / "deploy/loopprof-metrics@.service").read_text()
+    names = re.search(r"^AmbientCapabilities=(.+)", unit, re.M)[1].lower().replace("cap_", "+")
+    sets = ("--inh-caps", "--ambient-caps", "--bounding-set")
+    user = ["--reuid=65534", "--regid=65534", "--clear-groups", "--no-new-privs"]
+    return ["setpriv", *user, *(f"{flag}=-all,{names.replace(' ', ',')}" for flag in sets)]
