@@ -76,7 +76,7 @@ def window_overhead_ns(window: Interval, header: Header, calibration: Calibratio
     return costs.overhead_ns(sum(calls), switches)
 
 
-def window_weight(source: Source, window: Interval) -> float:
+def _weight(source: Source, window: Interval) -> float:
     """By time, but for a server that the tracer slowed down, up to as much more as that takes."""
     # A window that the end of the recording cut short must not stand for a whole gap.
     by_time = max((window.end_ns - window.start_ns) / max(window.covered_ns, WINDOW_STEP_NS), 1)
@@ -104,7 +104,7 @@ def _weighted(interval: Interval, weight: float) -> Interval:
 
 def weighted_window(source: Source, interval: Interval) -> Interval:
     """The window's calls, CPU and histograms, standing for the whole interval."""
-    return _weighted(interval, window_weight(source, interval))
+    return _weighted(interval, _weight(source, interval))
 
 
 def add_window(source: Source, interval: Interval) -> None:

@@ -5,15 +5,13 @@ learns more, which a counter must never do.
 """
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
 
-from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.profile import Profile, Source
-from loopprof.collectors.records import Header, Interval, Unobserved
-from loopprof.collectors.sampling import window_overhead_ns, window_weight
+from loopprof.collectors.records import Interval, Unobserved
+from loopprof.collectors.sampling import window_overhead_ns
 from loopprof.exporter import catalog
 from loopprof.exporter.ledger import Labels, Ledger
+from loopprof.exporter.scaling import Scale, is_calibrated
 from loopprof.reports.correction import Corrector
 from loopprof.reports.flat import best_cpu_ns
 from loopprof.reports.loop_model import Loop
@@ -28,43 +26,9 @@ def loop_labels(loop: Loop | LoopThreads) -> Labels:
     return _LONG_NUMBER.sub("N", loop.name), loop.mechanism
 
 
-def is_calibrated(source: Source) -> bool:
-    return source.calibration is not None and not source.calibration.misfit(source.header)
-
-
-@dataclass(frozen=True)
-class _Scale:
-    """From a budget's window to its whole interval. A traced server may get less work done."""
-
-    work: float = 1
-    time: float = 1
-
-    def count(self, count: int | None) -> int | None:
-        return None if count is None else round(count * self.work)
-
-    def buckets(self, buckets: Mapping[int, int]) -> dict[int, int]:
-        return {bucket: round(count * self.work) for bucket, count in buckets.items()}
-
-    def cpu_s(self, cpu_ns: int | None) -> float | None:
-        return None if cpu_ns is None else cpu_ns * self.work / 1e9
-
-    def wall_s(self, wall_ns: int | None) -> float | None:
-        return None if wall_ns is None else wall_ns * self.time / 1e9
-
-
-def _scale_of(source: Source, interval: Interval) -> _Scale:
-    if not source.header.budget or not interval.covered_ns:
-        return _Scale()
-    weight = window_weight(source, interval)
-    return _Scale(work=weight, time=min(weight, source.duration_ns / interval.covered_ns))
-
-
-def count_interval(
-    ledger: Ledger, interval: Interval, header: Header, calibration: Calibration | None
-) -> None:
-    source = Source(header, calibration=calibration)
+def count_interval(ledger: Ledger, interval: Interval, recording: Source, scale: Scale) -> None:
+    source = Source(recording.header, calibration=recording.calibration)
     source.add(interval)
-    scale = _scale_of(source, interval)
     loops = loops_in(source)
     _count_target(ledger, source, interval, scale)
     _count_calls(ledger, source, scale)
@@ -73,7 +37,7 @@ def count_interval(
     _count_tracing(ledger, source, interval)
 
 
-def _count_target(ledger: Ledger, source: Source, interval: Interval, scale: _Scale) -> None:
+def _count_target(ledger: Ledger, source: Source, interval: Interval, scale: Scale) -> None:
     if "charge" in source.header.measures:
         # The charge is known for a budget's gaps too.
         gap_ns = (interval.unobserved or Unobserved()).cpu_ns
@@ -84,7 +48,7 @@ def _count_target(ledger: Ledger, source: Source, interval: Interval, scale: _Sc
         ledger.add(catalog.TARGET_SWITCHES, scale.count(switches))
 
 
-def _count_calls(ledger: Ledger, source: Source, scale: _Scale) -> None:
+def _count_calls(ledger: Ledger, source: Source, scale: Scale) -> None:
     header, profile = source.header, Profile([source])
     _, rows = Corrector(profile, raw=False).figures_of(profile.threads(), histograms={})
     for row in rows:
@@ -105,7 +69,7 @@ def _count_calls(ledger: Ledger, source: Source, scale: _Scale) -> None:
         )
 
 
-def _count_loops(ledger: Ledger, source: Source, loops: list[LoopThreads], scale: _Scale) -> None:
+def _count_loops(ledger: Ledger, source: Source, loops: list[LoopThreads], scale: Scale) -> None:
     if "loops" not in source.header.measures:
         for each in loops_from_calls(source):
             ledger.add(catalog.LOOP_ITERATIONS, scale.count(each.iterations), *loop_labels(each))
@@ -126,7 +90,7 @@ def _count_loops(ledger: Ledger, source: Source, loops: list[LoopThreads], scale
 
 
 def _count_listeners(
-    ledger: Ledger, source: Source, loops: list[LoopThreads], scale: _Scale
+    ledger: Ledger, source: Source, loops: list[LoopThreads], scale: Scale
 ) -> None:
     with_rings = {loop.pid for loop in loops if loop.mechanism == "io_uring"}
     for listener in (source.listeners or {}).values():

@@ -11,10 +11,11 @@ from loopprof.collectors.profile import Profile, Source
 from loopprof.collectors.recent import Recent
 from loopprof.collectors.records import Header, Interval, Record
 from loopprof.exporter import catalog
-from loopprof.exporter.counters import count_interval, is_calibrated
+from loopprof.exporter.counters import count_interval
 from loopprof.exporter.gauges import set_recent_gauges
 from loopprof.exporter.ledger import Ledger
 from loopprof.exporter.probe_usage import probe_usage
+from loopprof.exporter.scaling import Scaler, is_calibrated
 
 
 def _is_populated(cgroup: str) -> bool:
@@ -40,6 +41,7 @@ class State(Collector):
         self._recent = Recent(catalog.RECENT_S)
         self._source: Source | None = None
         self._cgroup: str | None = None
+        self._scaler = Scaler()
         self._counters = Ledger()
         self._counters.add(catalog.RECORDINGS, 0)
         self._counters_lock = threading.Lock()
@@ -54,10 +56,11 @@ class State(Collector):
         self._recent.add(record, recording)
         with self._counters_lock:
             if isinstance(record, Header):
-                self._source, self._cgroup = source, cgroup
+                self._source, self._cgroup, self._scaler = source, cgroup, Scaler()
                 self._counters.add(catalog.RECORDINGS, 1)
             elif isinstance(record, Interval):
-                count_interval(self._counters, record, source.header, source.calibration)
+                scale = self._scaler.scale_of(record, source)
+                count_interval(self._counters, record, source, scale)
                 _forget_totals(source)
 
     def end_recording(self) -> None:

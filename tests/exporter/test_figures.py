@@ -235,3 +235,17 @@ def test_promtool_accepts_every_metric_and_the_alerts_use_no_other():
     assert served == {metric.name for metric in METRICS}
     alerts = (REPOSITORY / "deploy/alerts.yml").read_text()
     assert set(re.findall(r"loopprof_\w+", alerts)) <= served
+
+
+@pytest.mark.parametrize("saturated", [False, True])
+def test_under_a_budget_noisy_windows_sum_to_the_work_that_was_done(saturated):
+    """A call takes 2 us, and 0.5 us more while traced, so a saturated server then makes fewer."""
+    chance, made = random.Random(2), 0
+    fed = Fed(header(budget=0.01), calibration())
+    in_window, in_gap = (40_000, 450_000) if saturated else (10_000, 90_000)
+    for second in range(300):
+        calls = round(in_window * chance.uniform(0.7, 1.3))
+        row = thread(cpu_ns=calls * 2500, calls={"getpid": [calls, calls, 0, 0, 0, 0]})
+        fed.feed(window(second, threads=[row], unobserved={"cpu_ns": in_gap * 2000}))
+        made += calls + in_gap
+    assert fed.scrape()("syscalls_total") == pytest.approx(made, rel=0.01)
