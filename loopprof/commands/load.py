@@ -59,7 +59,6 @@ def load(
             metavar="SECONDS", help="Give up this long after a request is due.", show_default="5"
         ),
     ] = None,
-    cpu: Annotated[int | None, Option(metavar="N", help="Pin the client to this CPU.")] = None,
     output_format: Annotated[Format, Option("--format", help="How to print.")] = Format.TEXT,
     write_files: Annotated[
         Path | None, Option(metavar="DIR", help="Only write the files that specweb asks for.")
@@ -88,7 +87,6 @@ def load(
         duration_s=duration,
         warmup_s=warmup,
         timeout_s=timeout,
-        cpu=cpu,
     )
     with running_load(url, options) as client:
         try:
