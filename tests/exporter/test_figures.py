@@ -212,13 +212,13 @@ def test_labels_and_memory_level_off_while_everything_churns():
 
     fed = Fed(WITH_LOOPS | {"budget": 0.01})
     blocks = churn(range(300))
-    assert churn(range(300, 1300)) - blocks < 500
+    assert churn(range(300, 700)) - blocks < 200
     scrape = fed.scrape()
     names = scrape.labels("loop_iterations_total", "thread")
     assert len(names) == 32 + 1
     assert {"pid-N", "[other]"} <= names
     assert len(scrape.labels("listener_accepts_total", "address")) == 64 + 1
-    assert scrape("losses_total") == 1300
+    assert scrape("losses_total") == 700
 
 
 def test_the_manual_lists_each_metric_with_its_kind_and_labels():

@@ -54,10 +54,14 @@ def test_by_port_it_finds_the_new_server_while_a_child_of_the_old_one_lives(serv
         service.serve(12, exporter, total=13)
 
 
-def test_hostile_names_stay_text_and_a_pid_is_not_awaited(service):
+def test_by_pid_under_a_budget_hostile_names_stay_text_and_it_ends_with_its_target(service):
     service.start(b"<script>", b'a"b\\', b"a\nb", b"\x1b[2J", b"a\xff\xfeb", b'"} 1\nup{a="')
-    with exporting("-p", service.pid) as exporter:
-        scrape = exporter.await_scrape(lambda m: len(m.matching("loop_stalls_total")) == 7)
+    with exporting("-p", service.pid, "--budget", "5%") as exporter:
+        exporter.await_scrape(lambda m: len(m.matching("loop_stalls_total")) == 7)
+        scrape = exporter.await_scrape(
+            lambda m: m("observed_seconds_total") < m("recorded_seconds_total")
+        )
+        assert scrape("tracer_budget_ratio") == 0.05
         assert scrape.labels("loop_stalls_total", "thread") > {
             "<script>",
             'a"b\\',
@@ -103,15 +107,6 @@ def test_a_stall_and_the_drops_that_it_causes_show_while_it_lasts(service):
         probe.kill()
         assert "Killed" in exporter.await_line("loopprof: ")
         assert exporter.process.wait() == 1
-
-
-def test_under_a_budget_it_observes_a_part_of_the_time(service):
-    service.start()
-    with exporting("-p", service.pid, "--budget", "5%") as exporter:
-        scrape = exporter.await_scrape(lambda m: (m("recorded_seconds_total") or 0) > 0.5)
-        assert scrape("observed_seconds_total") < scrape("recorded_seconds_total")
-        assert scrape("tracer_budget_ratio") == 0.05
-        exporter.stop()
 
 
 @pytest.mark.parametrize("tracer", ["bcc"], indirect=True)

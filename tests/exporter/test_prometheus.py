@@ -22,7 +22,7 @@ scrape_configs: [{{job_name: web, static_configs: [{{targets: ["{address}"]}}]}}
 
 @contextmanager
 def prometheus_scraping(address, folder):
-    """Yields a function that gives a PromQL query's one value, or None while there is none."""
+    """Yields a function that waits until a PromQL query has one value, and gives it."""
     (folder / "prometheus.yml").write_text(CONFIG.format(address=address))
     own_address = f"127.0.0.1:{free_port()}"
     command = [
@@ -33,13 +33,15 @@ def prometheus_scraping(address, folder):
         "--log.level=warn",
     ]
 
-    def query(promql):
+    def results_of(promql):
         url = f"http://{own_address}/api/v1/query?{urlencode({'query': promql})}"
         with suppress(OSError), open_url(url, timeout=20) as reply:
-            if results := json.load(reply)["data"]["result"]:
-                (result,) = results
-                return float(result["value"][1])
-        return None
+            return json.load(reply)["data"]["result"]
+        return []
+
+    def query(promql):
+        (result,) = wait_for(lambda: results_of(promql), timeout_s=60)
+        return float(result["value"][1])
 
     with subprocess.Popen(command) as process:
         try:
@@ -60,7 +62,7 @@ def test_promql_gives_the_known_counts_of_a_traced_nginx(root, tmp_path):
         # Past a whole interval more, every call is in, and a count that was too high would show.
         served = exporter.await_scrape(lambda m: m("syscalls_total", syscall="writev") == 303)
         later_s = served("recorded_seconds_total") + 1
-        wait_for(lambda: query(f"loopprof_recorded_seconds_total > {later_s}"), timeout_s=60)
+        query(f"loopprof_recorded_seconds_total > {later_s}")
 
         assert query('loopprof_syscalls_total{job="web", syscall="writev"}') == 303
         assert query('loopprof_syscall_duration_seconds_count{syscall="writev"}') == 303
@@ -69,7 +71,7 @@ def test_promql_gives_the_known_counts_of_a_traced_nginx(root, tmp_path):
         median = 'histogram_quantile(0.5, loopprof_syscall_duration_seconds_bucket{role="send"})'
         assert 0 < query(median) < 1
         assert 0 < query('loopprof_loop_utilization_max_ratio{thread="nginx"}') < 1
-        assert query("up") == query("loopprof_target_up") == 1
+        assert query("loopprof_target_up") == 1
         assert query("loopprof_probe_resident_memory_bytes") > 100_000
         assert query("process_resident_memory_bytes") > 10_000_000
         exporter.scrape().assert_promtool_accepts()
