@@ -91,7 +91,7 @@ def test_counters_sum_the_intervals_in_base_units():
     assert scrape("recorded_seconds_total") == scrape("observed_seconds_total") == 3
 
 
-@pytest.mark.parametrize("bits", [0, 4, 10])
+@pytest.mark.parametrize("bits", [0, 4, 7])
 def test_each_bucket_holds_exactly_the_durations_up_to_its_edge(bits):
     chance = random.Random(bits)
     durations_ns = [2**power + off for power in range(1, 40) for off in (-1, 0, 1)]
