@@ -22,12 +22,7 @@ from loopprof.collectors.tracer import Request, Session
 from loopprof.collectors.tracers import choose_tracer, likeliest_tracer
 
 
-def _check(request: Request, command: Sequence[str]) -> None:
-    if sum(map(bool, (request.pids, request.cgroup, command))) != 1:
-        raise UsageError(
-            "give either -p PID or -- COMMAND, or else one of --cgroup, --container, --port "
-            "and --name."
-        )
+def _check(request: Request) -> None:
     if request.cgroup and not request.children:
         raise UsageError("a cgroup is traced whole. Leave out --no-children, or use -p.")
     for flag, seconds in ("-d", request.duration_s), ("-i", request.interval_s):
@@ -41,7 +36,7 @@ class Recorder:
     def __init__(
         self, request: Request, command: Sequence[str] = (), tracer_name: str | None = None
     ) -> None:
-        _check(request, command)
+        _check(request)
         self._pids = CheckedPids(request.pids)
         self.profile = Profile()
         self.exit_status: int | None = None

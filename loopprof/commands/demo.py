@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from loopprof.collectors.output import is_standard_output
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.tracer import Request
 from loopprof.commands.recording import print_report, run_with_progress, say
@@ -57,5 +58,5 @@ def demo(
         say(f"running: loopprof record -p {server.pid} -d {duration_s:g}")
         with running_load(server.url, load):
             run_with_progress(recorder, output or Path(folder, "demo.loopprof"), duration_s)
-    if output != Path("-"):
+    if not (output and is_standard_output(output)):
         print_report(recorder)

@@ -54,6 +54,7 @@ def test_restarts_are_counted_from_their_first_call(cgroups, start_in, profile):
     assert (report.lost, report.complete) == ({}, True)
     target = report.sources[0].target
     assert target.cgroup == f"/{cgroups.name}/web.slice/web.service"
+    assert f"cgroup {target.cgroup}" in " ".join(loopprof.render(report).split())
     assert {process.pid for process in target.processes} == {first.pid, below.pid}
 
 

@@ -45,7 +45,7 @@ def test_bash_completes_commands_options_and_values():
     assert dict(zip(expected, result.stdout.splitlines(), strict=True)) == expected
 
 
-@pytest.mark.parametrize("name", ["record", "demo", "doctor", "server", "load"])
+@pytest.mark.parametrize("name", typer.main.get_command(application([])).commands)
 def test_help_has_examples_a_line_each_with_real_options(name):
     app = application([name])
     shown = CliRunner().invoke(app, [name, "--help"], env={"COLUMNS": "80"}).output

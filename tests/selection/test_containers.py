@@ -13,7 +13,8 @@ import loopprof
 from loopprof.collectors.bundled import bundled_file
 from loopprof.collectors.records import Frame, StallRecord
 from loopprof.collectors.symbols import name_functions
-from support.cli import LOOPPROF, assert_refused, report_of, wait_for
+from support.cli import LOOPPROF, assert_refused, recording, report_of, wait_for
+from support.processes import children_of
 from support.stepper import steps_by_pid, tell
 
 pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
@@ -33,7 +34,8 @@ def captured(*command):
 
 
 def only_child(pid):
-    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+    (child,) = children_of(pid)
+    return child
 
 
 def with_only(*capabilities):
@@ -146,7 +148,7 @@ def test_capabilities_in_a_user_namespace_are_not_called_missing():
 
 # Runs in a pid namespace of its own, where it may choose the next pid.
 REUSE = """
-import json, subprocess, sys, time
+import subprocess, sys, time
 from pathlib import Path
 from loopprof import LoopprofError
 from loopprof.collectors.recorder import Recorder
@@ -213,6 +215,18 @@ def test_symbols_come_from_no_link_fifo_device_or_damaged_file(compiled, tmp_pat
     (tmp_path / "damaged").write_bytes(content[:-1500] + b"\xff" * 1500)
     for name in "link", "folder/server", "fifo", "device", "damaged", "a\0b":
         assert names_from(tmp_path / name) == [], name
+
+
+def test_a_restarted_container_has_its_new_listener_watched(
+    cgroups, compiled, start_command, profile
+):
+    script = 'echo $$ >"$0/cgroup.procs" && ip link set lo up && exec "$1" none'
+    with recording(profile, "--cgroup", cgroups, "-i", 0.02):
+        for _ in range(2):
+            server = start_command("unshare", "--net", "sh", "-c", script, cgroups, compiled("ill"))
+            address = f'"127.0.0.1:{int(server.process.stdout.readline())}"'
+            wait_for(lambda address=address: address in profile.read_text())
+            server.close()
 
 
 def test_nothing_is_run_from_the_target(contained, profile, tmp_path):

@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
+import loopprof
 from loopprof.collectors import by_cgroup
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
 from loopprof.collectors.selection import Selection
 from support.cli import LOOPPROF, assert_refused, finish, recording, run
+from support.processes import children_of
 from support.stepper import steps_by_pid, tell
 
 pytestmark = pytest.mark.untimed
@@ -68,11 +70,6 @@ def named(compiled, tmp_path):
     return Path(shutil.copy(compiled("stepper"), tmp_path / f"s{uuid.uuid4().hex[:20]}"))
 
 
-def children_of(target):
-    listed = Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text()
-    return tuple(sorted(map(int, listed.split())))
-
-
 def refusal(kind=LoopprofError, **fields):
     with pytest.raises(LoopprofError) as caught:
         Selection(**fields).resolve()
@@ -110,7 +107,7 @@ def test_a_socket_that_systemd_holds_belongs_to_the_service(listen, port):
     assert "service that is not running" in refusal(NoMatch, port=port)
     idle.close()
     manager = listen(name="systemd", forks=2)
-    assert Selection(port=port).resolve().pids == children_of(manager)
+    assert Selection(port=port).resolve().pids == tuple(sorted(children_of(manager.pid)))
 
 
 def test_other_networks_come_second_and_ipv6_counts(root, listen, port):
@@ -241,6 +238,17 @@ def test_a_container_is_recorded_by_its_id(cgroups, start_in, profile):
         tell(target, "calls 101")
         finish(recorder, stop=True)
     assert steps_by_pid(profile) == {target.pid: 101}
+
+
+def test_the_python_api_takes_the_same_selectors(cgroups, listen, port, profile):
+    def target_of(**selector):
+        return loopprof.record(profile, duration_s=0.001, **selector).report.sources[0].target
+
+    server = listen()
+    assert [process.pid for process in target_of(port=port).processes] == [server.pid]
+    assert target_of(cgroup=cgroups).cgroup == f"/{cgroups.name}"
+    with pytest.raises(loopprof.LoopprofError, match="give either"):
+        target_of(name="nginx", command=["true"])
 
 
 @pytest.mark.parametrize(
