@@ -45,7 +45,7 @@ def _address(words: str, port: int) -> str:
 def _sockets_in(network: Path, protocol: str, port: int) -> Iterator[_Socket]:
     for table in protocol, f"{protocol}6":
         with suppress(OSError), (network / table).open() as rows:
-            next(rows)
+            next(rows, None)
             for row in rows:
                 _, local, _, state, *_, inode = row.split()[:10]
                 if state != _SERVING_STATES[protocol]:
@@ -66,11 +66,12 @@ def _listeners(networks: list[Path], port: int) -> list[_Socket]:
 
 def _other_networks() -> list[Path]:
     """Unlike ns/net, the files in net/ are for anyone to see, with inodes that tell them apart."""
-    networks = {}
+    networks: dict[int, Path] = {}
     for pid in psutil.pids():
         with suppress(OSError):
             network = Path(f"/proc/{pid}/net")
-            networks[(network / "tcp").stat().st_ino] = network
+            # The lowest pid is the likeliest to outlast the search.
+            networks.setdefault((network / "tcp").stat().st_ino, network)
     networks.pop(Path("/proc/self/net/tcp").stat().st_ino, None)
     return list(networks.values())
 

@@ -117,20 +117,19 @@ class Recorder:
         parser = ProfileParser(self.profile, f"the output of {self._tracer.name}")
         for line in lines:
             record = parser.feed(line)
-            starting = isinstance(record, Header)
             if isinstance(record, Header):
                 self._accept(record)
-            if parked and isinstance(record, Header):
-                # The tracer saw our own name on the child.
-                record.target.processes = [Process(parked.pid, parked.name)]
-                line = msgspec.json.encode(record) + b"\n"
-            if output and isinstance(record, Footer):
+                if parked:
+                    # The tracer saw our own name on the child.
+                    record.target.processes = [Process(parked.pid, parked.name)]
+                    line = msgspec.json.encode(record) + b"\n"
+            elif output and isinstance(record, Footer):
                 output.write(function_names_line(self.profile.sources[-1]))
             if output:
                 output.write(line)
             if record:
                 on_record(record)
-            if parked and starting and not self._stopped:
+            if parked and isinstance(record, Header) and not self._stopped:
                 parked.release()
         parser.finish()
 

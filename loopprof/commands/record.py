@@ -53,19 +53,11 @@ def record(
             help="Where to save the profile. By default, a timestamped file.",
         ),
     ] = None,
-    tracer: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The tracer to use. `loopprof doctor` lists them."),
-    ] = None,
+    tracer: selecting.TracerOption = None,
     no_children: Annotated[
         bool, typer.Option("--no-children", help="Leave out the target's descendants.")
     ] = False,
-    budget: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PERCENT", help="Cost at most this share of the target's CPU, by sampling."
-        ),
-    ] = None,
+    budget: selecting.BudgetOption = None,
 ) -> None:
     """Trace a server, save a profile and print where its CPU went.
 
