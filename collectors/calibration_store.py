@@ -15,6 +15,7 @@ from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.phrases import encoding_hint
 from loopprof.collectors.profile import Profile
+from loopprof.collectors.safe_paths import make_private_folder
 
 _MAX_CHARACTERS = 1 << 20
 
@@ -59,6 +60,11 @@ def load_stored(tracer: str, warnings: list[str]) -> Calibration | None:
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises in a forbidden folder)
         return None
     try:
+        _make_folder()
+    except LoopprofError as error:
+        warnings.append(f"{path.name} is not used: {error}")
+        return None
+    try:
         return read_calibrations(path)[0]
     except LoopprofError:
         warnings.append(f"{path} is damaged or unreadable. Run `loopprof calibrate` to replace it.")
@@ -76,10 +82,22 @@ def _explaining_errors() -> Iterator[None]:
         ) from error
 
 
+def _make_folder() -> None:
+    """Root neither reads nor writes where another user could plant a link or a false figure."""
+    with _explaining_errors():
+        try:
+            make_private_folder(_folder())
+        except LoopprofError as error:
+            raise LoopprofError(
+                f"another user can change what is in {_folder()}. Set XDG_STATE_HOME to a folder "
+                "of root's own."
+            ) from error
+
+
 def store_folder() -> Path:
     """Makes it, and finds out now if it cannot be written."""
+    _make_folder()
     with _explaining_errors():
-        _folder().mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=_folder()).close()
     return _folder()
 
