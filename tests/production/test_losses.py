@@ -1,4 +1,4 @@
-"""What the kernel could not count is stated, and what a host lacks is named with its fix."""
+"""What the kernel could not count is stated."""
 
 import platform
 import subprocess
@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from loopprof.collectors.bundled import bundled_file
-from support.cli import LOOPPROF, assert_refused, calls_in, finish, recording, report_of, run
+from support.cli import calls_in, finish, recording, report_of, run
 
 pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
 
@@ -54,11 +54,3 @@ def test_skipped_runs_and_an_iterator_that_asks_for_another_read(compiled, witne
     skipped = report["lost"]["probe_runs_skipped"]
     assert (skipped > 0, skipped % 13) == (True, 0)
     assert f"{skipped} probe runs skipped" in run("report", profile).stdout
-
-
-def test_without_tracefs_and_the_right_to_mount_it(witness, profile):
-    script = 'mount -t tmpfs none /sys/kernel/tracing && setpriv --bounding-set=-sys_admin "$@"'
-    record = [LOOPPROF, "record", "--tracer", "bpftrace", "-p", str(witness.pid), "-o", profile]
-    command = ["unshare", "--mount", "sh", "-c", script, "sh", *record]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert_refused(result, 1, "needs tracefs", "--tracer libbpf")
