@@ -1,9 +1,11 @@
 """The live view in a terminal: Textual takes the screen and the keys, and gives them back."""
 
+import asyncio
 import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
@@ -148,8 +150,15 @@ class TopApp(App[None], inherit_bindings=False):
         yield self._figures
 
     def on_mount(self) -> None:
-        self._session.on_change = self._post_change
-        self._post_change()
+        loop = asyncio.get_running_loop()
+
+        def post_change() -> None:
+            # From a signal handler, post_message alone would not wake the sleeping event loop.
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(self.post_message, _Changed())
+
+        self._session.on_change = post_change
+        post_change()
         # SIGHUP does not reach a disowned job.
         self.set_interval(1, self._quit_if_hung_up)
 
@@ -174,11 +183,6 @@ class TopApp(App[None], inherit_bindings=False):
         for saver in self._savers:
             saver.join()
         return self._saves
-
-    def _post_change(self) -> None:
-        # From a signal handler, post_message would not wake the sleeping event loop.
-        if self._loop and not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self.post_message, _Changed())
 
     def _quit_if_hung_up(self) -> None:
         if not sys.__stdin__ or not sys.__stdin__.isatty():

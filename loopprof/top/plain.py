@@ -50,6 +50,7 @@ def print_snapshots(session: Session, by: Grouping | None) -> None:
     # Unlike an Event, it may be set from a signal handler.
     changes = queue.SimpleQueue[None]()
     session.on_change = lambda: changes.put(None)
+    session.on_change()
     printed_ns, told_exit_at, ended = 0, None, False
     while not ended:
         if not session.ended:

@@ -52,7 +52,7 @@ def test_a_whole_visit(terminal, start_target):
     terminal.run("top", "-p", target.pid)
     terminal.wait_for(TITLE)
     target.release()
-    terminal.wait_for("loop-stall", without="has lasted")
+    terminal.wait_for("loop-stall", without="so far")
     target.release()
     terminal.wait_for("The target exited")
 
