@@ -17,8 +17,8 @@ _EXPENDABLE = (
 _GAP = 2
 # As in `1.23 ms`. Columns that kept to their contents would shift every second.
 _DURATION_CELLS = 7
-# A long name is cut rather than lose another column.
-_LEAST_NAME_CELLS = 20
+# Enough for a thread and its id. A longer name is cut rather than lose another column.
+_LEAST_NAME_CELLS = 25
 
 
 def cut(text: str, width: int) -> str:

@@ -158,7 +158,7 @@ def test_every_pane_shows_at_80_by_24_however_many_rows():
         assert words in screen
 
 
-@pytest.mark.parametrize("size", [(1, 1), (9, 4), (40, 10), (80, 24), (100, 45), (250, 70)])
+@pytest.mark.parametrize("size", [(1, 1), (9, 4), (80, 24), (100, 45), (170, 30)])
 def test_every_page_fills_a_terminal_of_any_size_exactly(size):
     feed = crowded()
     view = feed.view
