@@ -121,7 +121,7 @@ def _draw_densities(axes: Axes, samples: Samples) -> None:
             axes.fill_between(xs, density, color=look["color"], alpha=0.15)
     axes.set_yticks([])
     axes.set_ylabel("density")
-    axes.locator_params(axis="x", nbins=4)
+    axes.locator_params(axis="x", nbins=5)
     style.plain_ticks(axes.xaxis)
     axes.legend(keys, [style.label(name) for name in samples])
 

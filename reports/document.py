@@ -36,8 +36,8 @@ class Table:
     word_columns: int = 1
     # False where the order of the rows is their meaning, or a column mixes units.
     sortable: bool = True
-    # The one that says what a row is about, which a page puts first.
-    name_column: int | None = -1
+    # Those that say what a row is about, which a page puts first.
+    name_columns: tuple[int, ...] = (-1,)
 
 
 Block = Heading | Paragraph | Table

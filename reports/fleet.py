@@ -159,7 +159,7 @@ def recording_blocks(report: Report, most: int = MAX_RECORDINGS) -> Iterator[Blo
     cut = f", the worst {most} of {len(report.sources):,}" if len(report.sources) > most else ""
     yield Heading(f"Recordings{cut}")
     columns = ["% core", "calls/s", "for", "tracer", "host", "notes"]
-    yield Table(columns, rows, word_columns=3, name_column=-2)
+    yield Table(columns, rows, word_columns=3, name_columns=(-2,))
 
 
 def alike_findings(report: Report) -> list[list[Finding]]:

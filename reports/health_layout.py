@@ -212,7 +212,7 @@ def stall_blocks(stall: Stall, max_frames: int = MAX_FRAMES) -> Iterator[Block]:
     elif rows and stall.stack_cut:
         rows.append(["", "[cut: no frame pointer from here]"])
     if rows:
-        yield Table(["frame", "function"], rows, sortable=False, name_column=None)
+        yield Table(["frame", "function"], rows, sortable=False, name_columns=())
 
 
 def loop_details(report: Report, max_loops: int = MAX_LOOPS) -> Iterator[Block]:

@@ -74,6 +74,11 @@ def test_the_recipes_are_in_the_wheel(installed):
     assert {path.name for path in recipes} == {path.name for path in expected} != set()
 
 
+def test_the_parts_of_a_page_are_in_the_wheel(installed):
+    parts = installed.glob("venv/lib/*/site-packages/loopprof/reports/page/page.*")
+    assert {path.suffix for path in parts} == {".css", ".jinja", ".js"}
+
+
 def test_a_user_whom_sudo_refuses_is_told_so(installed):
     result, home = run_as_nobody(installed, "", "record", "--tracer", "libbpf", "--", "true")
     assert_refused(result, 1, "needs privilege", "as root")

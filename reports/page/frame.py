@@ -53,8 +53,10 @@ def _cells(table: Table, row: list[str]) -> list[_Cell]:
         )
         for index, text in enumerate(row)
     ]
-    if table.name_column is not None:
-        cells.insert(0, _Cell(cells.pop(table.name_column).text, "name", None))
+    first = [index % len(cells) for index in table.name_columns]
+    cells = [cells[index] for index in dict.fromkeys([*first, *range(len(cells))])]
+    if first:
+        cells[0] = _Cell(cells[0].text, "name", None)
     return cells
 
 

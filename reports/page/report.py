@@ -22,7 +22,7 @@ from loopprof.reports.words import percent, plural
 # A page has room for more than a terminal, but must stay small enough to send.
 MAX_FINDINGS = 30
 MAX_ROWS = 200
-MAX_FOLDS = 40
+MAX_FOLDS = 20
 MAX_STACKS = 10
 MAX_FRAMES = 64
 MAX_CALIBRATIONS = 3

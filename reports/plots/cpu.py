@@ -21,7 +21,9 @@ from loopprof.reports.plots.style import Chart
 from loopprof.reports.plots.time_axis import Floats, Lane, TimeAxis
 from loopprof.reports.words import percent, plural
 
-_MAX_NAMED_CALLS = 6
+# In this order neighbours differ in lightness too.
+_CALL_COLOURS = [style.colour(index) for index in (0, 4, 2, 5, 1, 3)]
+_OTHER_CALLS_COLOUR = "#68717b"
 # A thinner band could not be seen, and would only lengthen the legend.
 _LEAST_NAMED_SHARE = 0.002
 
@@ -99,13 +101,15 @@ def _bands(report: Report, rows: dict[str, Floats]) -> list[Band]:
     """From the bottom up."""
     calls = [call.name for call in report.syscalls if rows[call.name].any()]
     least_ns = _LEAST_NAMED_SHARE * sum(time_ns.sum() for time_ns in rows.values())
-    named = [name for name in calls[:_MAX_NAMED_CALLS] if rows[name].sum() >= least_ns]
+    named = [name for name in calls[: len(_CALL_COLOURS)] if rows[name].sum() >= least_ns]
     rest = calls[len(named) :]
-    bands = [Band(name, rows[name], {"facecolor": style.colour(i)}) for i, name in enumerate(named)]
+    bands = [
+        Band(name, rows[name], {"facecolor": _CALL_COLOURS[i]}) for i, name in enumerate(named)
+    ]
     if rest:
         name = rest[0] if len(rest) == 1 else plural(len(rest), "other call")
         time_ns = np.sum([rows[each] for each in rest], axis=0)
-        bands.append(Band(name, time_ns, {"facecolor": style.GREY}))
+        bands.append(Band(name, time_ns, {"facecolor": _OTHER_CALLS_COLOUR}))
     for name, look in (
         (user_space_label(report), {"facecolor": style.PALE}),
         (TRACER_LABEL, {"facecolor": style.PAPER, "edgecolor": style.MUTED, "hatch": "/////"}),

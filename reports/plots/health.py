@@ -142,7 +142,7 @@ def _draw_loops(axis: TimeAxis, lines: list[LoopLine], timed: bool, figure: Figu
     if timed:
         longest.set_yscale("log")
         least_ns, most_ns = longest.dataLim.intervaly
-        longest.set_ylim(*style.decades(least_ns / 1.2, most_ns * 1.5))
+        longest.set_ylim(*style.decades(max(least_ns / 1.2, 1), max(most_ns * 1.5, 1)))
         style.duration_ticks(longest.yaxis)
         longest.set_title("Longest iteration")
         longest.set_ylabel("busy time")

@@ -38,6 +38,8 @@ def visit(browser):
             if request.url != path.as_uri() and not request.url.startswith(("data:", "blob:")):
                 incidents.append(request.url)
 
+        # A small window is quicker to paint, and this one is still wider than a phone.
+        options = {"viewport": {"width": 700, "height": 400}} | options
         contexts.append(browser.new_context(offline=True, **options))
         page = contexts[-1].new_page()
         page.on("request", on_request)

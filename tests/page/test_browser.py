@@ -7,7 +7,9 @@ from xml.etree import ElementTree
 import msgspec
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+from loopprof.cli import application
 from loopprof.collectors.calibration import Calibration
 from loopprof.reports.page.calibration import calibration_page
 from support.calibrations import calibration
@@ -15,11 +17,23 @@ from support.cli import REPOSITORY, run
 from support.pages import HOSTILE_NAMES, full_interval, loop_header, loop_thread, stall
 from support.profiles import FOOTER, write_profile
 
-pytestmark = [pytest.mark.untimed, pytest.mark.xdist_group("browser")]
+pytestmark = [
+    pytest.mark.untimed,
+    pytest.mark.xdist_group("browser"),
+    pytest.mark.filterwarnings("error::UserWarning"),
+]
 
 SHOWN_NAMES = [name.replace("\x1b", r"\x1b") for name in HOSTILE_NAMES]
 # The first two read alike, as 1.00 ms, and the text of the last would sort before theirs.
 CPU_NS = {"near": 1_001_000, "nearer": 1_000_000, "small": 900_000}
+
+
+def page_from(folder, *arguments):
+    """In this process, which has already paid for importing matplotlib."""
+    words = [*map(str, arguments), "--format", "html", "-o", str(folder / "page.html")]
+    result = CliRunner().invoke(application(words[:1]), words, catch_exceptions=False)
+    assert (result.exit_code, result.output) == (0, "")
+    return folder / "page.html"
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +51,7 @@ def report(tmp_path_factory):
     )
     # A name that is not UTF-8.
     path.write_bytes(path.read_bytes().replace(rb"\ufffd", b"\xff"))
-    result = run("report", path, "--by", "thread", "--format", "html", "-o", folder / "p.html")
-    assert (result.returncode, result.stderr) == (0, "")
-    return folder / "p.html"
+    return page_from(folder, "report", path, "--by", "thread")
 
 
 def section(page, title):
@@ -141,11 +153,8 @@ def test_diff(visit, tmp_path):
     stored = REPOSITORY / "tests/experiment/stored"
     before = tmp_path / os.fsdecode(b"<i>$x$\xff")
     before.symlink_to(stored / "epoll-lt")
-    arguments = "--format", "html", "-o", "diff.html"
-    result = run("diff", before.name, stored / "select", *arguments, cwd=tmp_path)
-    assert (result.returncode, result.stderr) == (0, "")
-    page = visit(tmp_path / "diff.html")
-    assert page.inner_text("h1").startswith(r"From <i>$x$\udcff to ")
+    page = visit(page_from(tmp_path, "diff", before, stored / "select"))
+    assert r"/<i>$x$\udcff to " in page.inner_text("h1")
     assert "server CPU +1,850%" in page.inner_text(".critical")
     assert "+1,850% *" in page.locator("[data-name=changes] .wide text").all_text_contents()
     table = section(page, "By role").locator("table").first
@@ -158,7 +167,7 @@ def test_calibration(visit, tmp_path):
     (tmp_path / "c.html").write_text(calibration_page([noisy]))
     page = visit(tmp_path / "c.html")
     assert "too noisy" in page.inner_text(".warning")
-    assert "too noisy" in saved(page, "calibration", "SVG", tmp_path).read_text()
+    assert "too noisy" in page.text_content("svg")
     assert "500 ns ± 0" in page.inner_text("table")
 
 

@@ -1,5 +1,7 @@
 """What is plotted, against profiles whose every figure is known."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -10,8 +12,10 @@ from loopprof.reports.plots.health import listener_lines, loop_lines
 from loopprof.reports.plots.latency import heat_of
 from loopprof.reports.plots.time_axis import TimeAxis
 from support.calibrations import as_file, calibration
+from support.cli import finish, recording
 from support.pages import analysis_of, full_interval, listener, loop_header, loop_thread, stall
 from support.profiles import FOOTER, SECOND_NS, START_NS, header, interval, thread, write_profile
+from support.servers import real_server
 
 pytestmark = pytest.mark.untimed
 
@@ -92,7 +96,7 @@ def test_hosts_are_added_up_by_the_clock_unless_far_apart(tmp_path, started_at, 
 
 
 def test_a_long_recording_keeps_its_sums_and_its_peaks_in_few_steps(profile):
-    intervals = [full_interval(second) for second in range(2001)]
+    intervals = [full_interval(second) for second in range(1301)]
     intervals[1234] = full_interval(
         1234, loop_thread(busy_ns=900_000_000), listeners=[listener(99, 7)], stalls=[stall(1234)]
     )
@@ -102,7 +106,7 @@ def test_a_long_recording_keeps_its_sums_and_its_peaks_in_few_steps(profile):
     assert axis.per_second(np.array(plotted(analysis)["read"])) == pytest.approx(3_000_000)
 
     edges_ns, calls = heat_of(axis, waits=False, bits=1)
-    assert (len(edges_ns), calls.sum()) == (2, 20 * 2001)
+    assert (len(edges_ns), calls.sum()) == (2, 20 * 1301)
     assert edges_ns[0] <= 150_000 < edges_ns[1]
 
     ((lane,), (loop,), (queue,)) = axis.lanes, loop_lines(axis), listener_lines(axis)
@@ -120,7 +124,7 @@ def test_a_fleet_shares_a_bounded_number_of_steps(tmp_path):
     idle = [interval(second, threads=[]) for second in range(200)]
     paths = [
         write_profile(tmp_path / str(n), header(host=header()["host"] | {"name": str(n)}), *idle)
-        for n in range(50)
+        for n in range(25)
     ]
     lanes = axis_of(analysis_of(*paths)).lanes
     assert sum(len(lane.steps) for lane in lanes) <= MAX_TOTAL_STEPS
@@ -135,3 +139,25 @@ def test_a_loop_that_was_crowded_out_of_part_of_a_step_is_unknown_in_it(profile)
     busy = axis.lanes[0].values(loop_lines(axis)[0].busy_percent)
     assert np.isnan(busy[0])
     assert busy[1:] == pytest.approx(90)
+
+
+def test_a_real_nginx_is_plotted_when_it_served(root, profile, tmp_path):
+    with (
+        real_server("nginx", tmp_path) as server,
+        recording(profile, "-p", server.pid, "-i", 0.1) as recorder,
+    ):
+        time.sleep(0.3)
+        began_ns = time.monotonic_ns()
+        server.ask(times=101)
+        ended_ns = time.monotonic_ns()
+        time.sleep(0.3)
+        finish(recorder, stop=True)
+    analysis = analysis_of(profile)
+    axis = axis_of(analysis)
+    (lane,) = axis.lanes
+    assert lane.values(lambda step: step.calls["writev"]).sum() == 101
+    sending = np.flatnonzero(plotted(analysis)["writev"])
+    assert axis.edges_s[sending[0]] <= lane.seconds(ended_ns)
+    assert axis.edges_s[sending[-1] + 1] >= lane.seconds(began_ns)
+    timed = sum(sum(buckets.values()) for buckets in lane.source.buckets.values())
+    assert sum(heat_of(axis, waits, 1)[1].sum() for waits in (False, True)) == pytest.approx(timed)

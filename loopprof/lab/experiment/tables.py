@@ -133,6 +133,7 @@ def statistics_table(outcome: StageOutcome) -> Iterator[Block]:
     if rows:
         yield Paragraph(f"Statistics, corrected for {len(rows)} comparisons (Benjamini-Hochberg):")
         columns = ["from", "to", "change", "interval", *TEST_COLUMNS]
-        yield Table([*columns, "significant", "figure", "comparison"], rows, word_columns=4)
+        columns += ["significant", "figure", "comparison"]
+        yield Table(columns, rows, word_columns=4, name_columns=(-1, -2, -3))
     elif family:
         yield Paragraph(f"No significance is claimed: that takes {MIN_RUNS} runs or more of each.")

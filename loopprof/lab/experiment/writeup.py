@@ -85,7 +85,7 @@ def _failures(outcome: StageOutcome) -> Iterator[Block]:
     ]
     if rows:
         yield Paragraph("These runs failed, and are in no figure:")
-        yield Table(["repetition", "configuration", "why"], rows, word_columns=2, name_column=1)
+        yield Table(["repetition", "configuration", "why"], rows, word_columns=2, name_columns=(1,))
 
 
 def _stage(outcome: StageOutcome) -> Section:
@@ -110,7 +110,7 @@ def _machine(machine: Machine) -> Section:
     rows = [list(item) for item in (facts | machine.tcp).items()]
     return Section(
         "Machine",
-        [Table(["setting", "value"], rows, word_columns=2, sortable=False, name_column=0)],
+        [Table(["setting", "value"], rows, word_columns=2, sortable=False, name_columns=(0,))],
     )
 
 
