@@ -60,16 +60,8 @@ def top(
     by: Annotated[
         Literal["process", "thread"] | None, typer.Option(help="Start with a table of these.")
     ] = None,
-    tracer: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The tracer to use. `loopprof doctor` lists them."),
-    ] = None,
-    budget: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PERCENT", help="Cost at most this share of the target's CPU, by sampling."
-        ),
-    ] = None,
+    tracer: selecting.TracerOption = None,
+    budget: selecting.BudgetOption = None,
 ) -> None:
     """Watch a server live: verdict, loops, calls, listeners and stalls.
 
