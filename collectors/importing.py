@@ -37,7 +37,7 @@ def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
     for line in lines:
         # Only the line that closes the totals is safe to read without its end.
         is_whole = line.endswith("\n") or line.startswith("@written_totals")
-        event = parser.feed(line[:_LONGEST_SCRIPT_LINE]) if is_whole else None
+        event = parser.feed(line[:_LONGEST_SCRIPT_LINE].rstrip()) if is_whole else None
         if isinstance(event, Start):
             start, folder = event, Folder(event)
         elif folder and isinstance(event, Stray):

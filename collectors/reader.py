@@ -66,6 +66,7 @@ class ProfileParser:
         self._source: Source | None = None
         self._line_number = 0
         self._first_damaged_line = 0
+        self._unknown_line = 0
 
     def feed(self, line: str | bytes) -> Record | None:
         """Returns the line's record, or None for a line that is blank, unknown or damaged."""
@@ -129,7 +130,11 @@ class ProfileParser:
             if not source.repeated:
                 self._count_damage(source)
             return False
-        source.read_until_ns = interval.end_ns
+        # What seemed a record of a later release was the interval that is missing here.
+        expected_ns = source.read_until_ns or source.header.start_ns
+        if self._unknown_line and interval.start_ns > expected_ns:
+            self._count_damage(source, self._unknown_line)
+        source.read_until_ns, self._unknown_line = interval.end_ns, 0
         if self._bounds_ns[0] <= (interval.start_ns + interval.end_ns) / 2 < self._bounds_ns[1]:
             source.add(interval)
             if source.header.budget:
@@ -153,19 +158,22 @@ class ProfileParser:
             record = _decode_any(line)
         except _UNREADABLE:
             record = None
+        cut_short = line[-1:] not in ("\n", b"\n")
         if record and record.type == "header":
             self._check_version(record.format)
             raise LoopprofError(f"{self._label} has a damaged header ({error}). Copy it again.")
         if not self._source:
-            raise self._not_a_profile(encoding_hint(line))
-        unknown = record and record.type not in _KNOWN_TYPES
-        cut_short = line[-1:] not in ("\n", b"\n")
-        if not unknown and not cut_short:
+            is_json = line[:1] in ("{", b"{")
+            damage = f"Line {self._line_number} is damaged ({error}). Copy the file again."
+            raise self._not_a_profile(damage if is_json else encoding_hint(line))
+        if record and record.type not in _KNOWN_TYPES:
+            self._unknown_line = self._line_number
+        elif not cut_short:
             self._count_damage(self._source)
 
-    def _count_damage(self, source: Source) -> None:
+    def _count_damage(self, source: Source, line_number: int = 0) -> None:
         source.lost["damaged_lines"] += 1
-        self._first_damaged_line = self._first_damaged_line or self._line_number
+        self._first_damaged_line = self._first_damaged_line or line_number or self._line_number
 
     def _check_version(self, version: int) -> None:
         if version > FORMAT_VERSION:

@@ -83,11 +83,12 @@ def test_a_longer_prefix_of_a_scripts_output_never_has_fewer_calls(name, profile
         interval(1, end_ns=START_NS),
         interval(1, covered_ns=2 * SECOND_NS),
         interval(0),
+        interval(1, type="INTERVAL"),
         interval(1, thread(cpu_ns=-1)),
         interval(1, thread(cpu_ns=2**64 - 1)),
         interval(1, histograms={"read": [[5, 1], [10**6, 1]]}),
     ],
-    ids=["reversed", "overfull", "repeated", "negative", "wrapped", "no such bucket"],
+    ids=["reversed", "overfull", "repeated", "misnamed", "negative", "wrapped", "no such bucket"],
 )
 def test_an_impossible_interval_is_left_out_and_counted(profile, bad):
     report = loopprof.report(
@@ -170,7 +171,7 @@ def test_a_trip_through_windows_changes_nothing_or_is_named(name, tmp_path):
         return loopprof.report(path)
 
     text, path = (SAMPLES / name).read_text(), tmp_path / name
-    path.write_text("\n" + text.replace("\n", "\n\n"), "utf-8-sig", newline="\r\n")
+    path.write_text("\n" + text.replace("\n", " \n\n"), "utf-8-sig", newline="\r\n")
     assert report_with(path) == report_with(SAMPLES / name)
     for encoding in "utf-16-le", "utf-16-be":
         path.write_text("\ufeff" + text, encoding, newline="\r\n")
