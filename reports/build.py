@@ -5,8 +5,7 @@ from collections import Counter
 from loopprof.collectors.profile import Profile
 from loopprof.reports import flat
 from loopprof.reports.correction import Corrector
-from loopprof.reports.groups import Grouping as Grouping
-from loopprof.reports.groups import groups_of
+from loopprof.reports.groups import Grouping, groups_of
 from loopprof.reports.health import health_of
 from loopprof.reports.model import REPORT_FORMAT, Report, UnfinishedCall
 from loopprof.reports.origins import origins_of

@@ -11,6 +11,7 @@ from loopprof.reports.loop_model import Loop
 from loopprof.reports.words import ratio
 
 HANDED_AROUND = "several threads take turns to wait, so no one thread's time is the loop's"
+PARKED = "a helper thread sleeps outside its wait, as one in a pool does when it has no work"
 _MEDIA = ("socket", "file", "other")
 _CONTROL_COUNTS = {"add": "adds", "modify": "modifies", "delete": "deletes"}
 
@@ -24,6 +25,8 @@ class LoopThreads:
     parts: list[tuple[Thread, LoopTotals]]
     # Its long iterations, worst first.
     stalls: list[StallRecord] = field(default_factory=list)
+    # No other loop of its process waits in the same way.
+    is_alone: bool = True
 
     def __post_init__(self) -> None:
         self.threads = [thread for thread, _ in self.parts]
@@ -47,9 +50,30 @@ class LoopThreads:
         return min(self.counts["busy_ns"] + self.counts["wait_ns"], self.source.covered_ns)
 
     @property
+    def can_stall(self) -> bool:
+        """Whether events go unseen while its thread is away from its wait.
+
+        Pool threads and clients also poll now and then, and sleep elsewhere when they have no work.
+        """
+        if self.handed_around:
+            return False
+        if self.mechanism == "epoll" or self.tids == [self.pid]:
+            return True
+        return self.is_alone and (self.listener is not None or self.mechanism == "io_uring")
+
+    @property
+    def why_untimed(self) -> str | None:
+        """Why the time away from its wait is not busy time, if it is not."""
+        if self.handed_around:
+            return HANDED_AROUND
+        asleep_ns = self.counts["busy_ns"] - self.cpu_ns - self.counts["run_delay_ns"]
+        is_parked = not self.can_stall and asleep_ns > self.counts["busy_ns"] / 2
+        return PARKED if is_parked else None
+
+    @property
     def utilization(self) -> float | None:
         busy_ns = self.counts["busy_ns"]
-        return None if self.handed_around else ratio(busy_ns, busy_ns + self.counts["wait_ns"])
+        return None if self.why_untimed else ratio(busy_ns, busy_ns + self.counts["wait_ns"])
 
     @property
     def control_calls(self) -> int:
@@ -72,7 +96,11 @@ def loops_in(source: Source) -> list[LoopThreads]:
             # poll, select and signals have no wait object but the thread.
             wait_object = -1 - index if thread.loop.fd is None else thread.loop.fd
             members[thread.pid, thread.loop.mechanism, wait_object].append((thread, thread.loop))
-    loops = [LoopThreads(source, pid, parts) for (pid, _, _), parts in members.items()]
+    alike = Counter((pid, mechanism) for pid, mechanism, _ in members)
+    loops = [
+        LoopThreads(source, pid, parts, is_alone=alike[pid, mechanism] == 1)
+        for (pid, mechanism, _), parts in members.items()
+    ]
     loop_of = {(loop.pid, tid): loop for loop in loops for tid in loop.tids}
     for stall in source.stalls.worst_first():
         if loop := loop_of.get((stall.pid, stall.tid)):
@@ -101,9 +129,8 @@ def figures_of(loop: LoopThreads) -> Loop:
         utilization=loop.utilization,
         run_delay_ns=counts["run_delay_ns"],
     )
-    if loop.handed_around:
-        figures.reason = HANDED_AROUND
-    else:
+    figures.reason = loop.why_untimed
+    if not figures.reason:
         _add_busy_times(figures, loop)
     if loop.mechanism == "io_uring":
         return figures  # its events and its I/O pass through the ring, not through calls

@@ -8,19 +8,6 @@ from loopprof.reports.loops import LoopThreads
 BACKLOG_TRANSFER_NS = 200_000
 
 
-def can_stall(loop: LoopThreads, all_loops: list[LoopThreads]) -> bool:
-    """Whether events go unseen while this loop's thread is away from its wait.
-
-    Pool threads and clients also poll now and then, and sleep elsewhere when they have no work.
-    """
-    if loop.handed_around:
-        return False
-    if loop.mechanism == "epoll" or loop.tids == [loop.pid]:
-        return True
-    alike = [each for each in all_loops if (each.pid, each.mechanism) == (loop.pid, loop.mechanism)]
-    return len(alike) == 1 and (loop.listener is not None or loop.mechanism == "io_uring")
-
-
 def _frame(frame: Frame, functions: dict[Frame, str]) -> StackFrame:
     return StackFrame(
         function=functions.get(frame),
@@ -62,6 +49,6 @@ def _stall(record: StallRecord, loop: LoopThreads) -> Stall:
 
 def stalls_of(loops: list[LoopThreads]) -> list[Stall]:
     """Worst first. The loops are those of one recording."""
-    stalled = [loop for loop in loops if loop.stalls and can_stall(loop, loops)]
+    stalled = [loop for loop in loops if loop.stalls and loop.can_stall]
     stalls = [_stall(record, loop) for loop in stalled for record in loop.stalls]
     return sorted(stalls, key=lambda stall: -stall.duration_ns)

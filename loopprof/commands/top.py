@@ -13,7 +13,7 @@ from loopprof.commands import selecting
 from loopprof.commands.recording import say, stopping_on_signals
 
 if TYPE_CHECKING:
-    from loopprof.reports.build import Grouping
+    from loopprof.reports.groups import Grouping
     from loopprof.top.journal import Journal
     from loopprof.top.session import Session
 

@@ -16,7 +16,6 @@ from loopprof.reports.correction import Corrector
 from loopprof.reports.flat import best_cpu_ns
 from loopprof.reports.loop_model import Loop
 from loopprof.reports.loops import LoopThreads, loops_from_calls, loops_in
-from loopprof.reports.stalls import can_stall
 
 # Some servers put a pid, or a count that keeps rising, into a thread's name.
 _LONG_NUMBER = re.compile(r"[0-9]{3,}")
@@ -80,7 +79,7 @@ def _count_loops(ledger: Ledger, source: Source, loops: list[LoopThreads], scale
         if loop.mechanism != "io_uring":
             ledger.add(catalog.LOOP_EVENTS, scale.count(counts["events"]), *labels)
         # A helper thread that polled once and now sleeps elsewhere would look fully busy.
-        if can_stall(loop, loops):
+        if loop.can_stall:
             busy = scale.buckets(loop.parts[0][1].busy_buckets)
             ledger.observe(catalog.LOOP_BUSY, busy, source.header.histogram_bits, *labels)
             ledger.add(catalog.LOOP_BUSY, scale.wall_s(counts["busy_ns"]), *labels)

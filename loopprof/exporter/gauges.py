@@ -9,7 +9,6 @@ from loopprof.exporter.ledger import Labels, Ledger
 from loopprof.reports.health import Health, health_of
 from loopprof.reports.loop_model import Loop
 from loopprof.reports.loops import LoopThreads, loops_in
-from loopprof.reports.stalls import can_stall
 
 # A child that polled once on its way out must not pass for the busiest loop.
 _LEAST_SHARE_WATCHED = 0.25
@@ -61,4 +60,4 @@ def _timed_loops(source: Source, health: Health) -> list[Loop] | list[LoopThread
         ]
     loops = loops_in(source)
     least_ns = _LEAST_SHARE_WATCHED * source.covered_ns
-    return [loop for loop in loops if loop.elapsed_ns >= least_ns and can_stall(loop, loops)]
+    return [loop for loop in loops if loop.elapsed_ns >= least_ns and loop.can_stall]

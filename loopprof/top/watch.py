@@ -12,7 +12,8 @@ from loopprof.collectors.profile import Profile, Source
 from loopprof.collectors.reader import ProfileParser
 from loopprof.collectors.recent import Recent
 from loopprof.collectors.records import Header, Interval, Record
-from loopprof.reports.build import Grouping, build_report
+from loopprof.reports.build import build_report
+from loopprof.reports.groups import Grouping
 from loopprof.reports.model import Report
 from loopprof.top.history import History, Second, SeenStall
 from loopprof.top.journal import Journal, line_of

@@ -24,12 +24,17 @@ _ADVICE_BY_CALL = {
 }
 
 
+def _culprit(stall: Stall) -> str | None:
+    """Its longest call, if that took most of it."""
+    return stall.call if (stall.call_ns or 0) > stall.duration_ns / 2 else None
+
+
 def stall_cause(stall: Stall) -> str:
     """Such as `blocked in fsync on /var/log/app.log`."""
     cause = stall.kind.replace("-", " ")
     if stall.kind == "backlog":
         return "working through a backlog"
-    if stall.call and (stall.call_ns or 0) > stall.duration_ns / 2:
+    if _culprit(stall):
         cause = "blocked" if stall.kind == "blocked" else "running"
         return f"{cause} in {stall.call}" + (f" on {stall.object}" if stall.object else "")
     return cause
@@ -71,7 +76,7 @@ def loop_stall(scene: Scene) -> Iterator[Finding]:
                 "total_ns": sum(stall.duration_ns for stall in stalls),
                 "worst_ns": worst.duration_ns,
                 "kind": worst.kind,
-                "call": worst.call,
+                "call": _culprit(worst),
             },
             advice=_stall_advice(worst),
         )

@@ -17,7 +17,6 @@ from loopprof.reports.loops import LoopThreads, loops_in
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart
 from loopprof.reports.plots.time_axis import Lane, TimeAxis
-from loopprof.reports.stalls import can_stall
 from loopprof.reports.words import ratio
 
 _MAX_LINES = 6
@@ -74,10 +73,9 @@ def loop_lines(axis: TimeAxis) -> list[LoopLine]:
     """Those with a busy time: the worst stalled first, and then the busiest."""
     lines = []
     for lane in axis.lanes:
-        loops, records = loops_in(lane.source), lane.source.stalls.worst_first()
-        for loop in loops:
+        for loop in loops_in(lane.source):
             if loop.utilization is not None:
-                stalls = [r for r in records if r.tid == loop.tids[0] and can_stall(loop, loops)]
+                stalls = loop.stalls if loop.can_stall else []
                 name = f"{lane.prefix}{loop.name} ({loop.tids[0]})"
                 lines.append(LoopLine(name, lane, loop, stalls))
 
