@@ -11,6 +11,7 @@ from loopprof.collectors.budget import parse_budget
 from loopprof.collectors.errors import UsageError
 from loopprof.commands import selecting
 from loopprof.commands.recording import say, stopping_on_signals
+from loopprof.commands.tracer_options import BudgetOption, TracerOption
 
 if TYPE_CHECKING:
     from loopprof.reports.groups import Grouping
@@ -60,8 +61,8 @@ def top(
     by: Annotated[
         Literal["process", "thread"] | None, typer.Option(help="Start with a table of these.")
     ] = None,
-    tracer: selecting.TracerOption = None,
-    budget: selecting.BudgetOption = None,
+    tracer: TracerOption = None,
+    budget: BudgetOption = None,
 ) -> None:
     """Watch a server live: verdict, loops, calls, listeners and stalls.
 
