@@ -16,6 +16,7 @@ from loopprof.collectors.target import parse_pids
 from loopprof.collectors.tracer import Request
 from loopprof.commands import selecting
 from loopprof.commands.recording import print_report, run_with_progress, say
+from loopprof.commands.tracer_options import BudgetOption, TracerOption
 
 
 def _timestamped_path() -> Path:
@@ -53,11 +54,11 @@ def record(
             help="Where to save the profile. By default, a timestamped file.",
         ),
     ] = None,
-    tracer: selecting.TracerOption = None,
+    tracer: TracerOption = None,
     no_children: Annotated[
         bool, typer.Option("--no-children", help="Leave out the target's descendants.")
     ] = False,
-    budget: selecting.BudgetOption = None,
+    budget: BudgetOption = None,
 ) -> None:
     """Trace a server, save a profile and print where its CPU went.
 

@@ -1,4 +1,4 @@
-"""The options that pick a target and a tracer, for every command that traces one."""
+"""The options that pick a target, for every command that traces one."""
 
 from typing import Annotated, Any
 
@@ -29,17 +29,6 @@ PortOption = Annotated[
 ]
 NameOption = Annotated[
     str | None, _option("--name", metavar="NAME", help="The server whose program has this name.")
-]
-
-TracerOption = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The tracer to use. `loopprof doctor` lists them."),
-]
-BudgetOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="PERCENT", help="Cost at most this share of the target's CPU, by sampling."
-    ),
 ]
 
 
