@@ -11,6 +11,7 @@ import pytest
 
 import loopprof
 from loopprof.collectors.bundled import bundled_file
+from loopprof.collectors.calibration_store import load_stored, store_folder, stored_path
 from loopprof.collectors.records import Frame, StallRecord
 from loopprof.collectors.symbols import name_functions
 from support.cli import LOOPPROF, assert_refused, recording, report_of, wait_for
@@ -215,6 +216,24 @@ def test_symbols_come_from_no_link_fifo_device_or_damaged_file(compiled, tmp_pat
     (tmp_path / "damaged").write_bytes(content[:-1500] + b"\xff" * 1500)
     for name in "link", "folder/server", "fifo", "device", "damaged", "a\0b":
         assert names_from(tmp_path / name) == [], name
+
+
+def test_root_keeps_no_calibration_where_others_could_plant_one(tmp_path, monkeypatch):
+    shared, victim = tmp_path / "shared", tmp_path / "victim"
+    victim.mkdir()
+    shared.mkdir()
+    shared.chmod(0o1777)
+    monkeypatch.setenv("XDG_STATE_HOME", str(shared))
+    (shared / "loopprof").symlink_to(victim)
+    os.lchown(shared / "loopprof", 65533, 65533)
+    with pytest.raises(loopprof.LoopprofError, match=r"another user.*XDG_STATE_HOME"):
+        store_folder()
+    assert list(victim.iterdir()) == []
+
+    stored_path("libbpf").write_text("{}")
+    warnings = []
+    assert load_stored("libbpf", warnings) is None
+    assert "another user" in warnings[0]
 
 
 def test_a_restarted_container_has_its_new_listener_watched(
