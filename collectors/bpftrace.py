@@ -20,7 +20,7 @@ class BpftraceTracer(ScriptTracer):
             "The kernel lacks a tracepoint. It needs CONFIG_FTRACE_SYSCALLS.",
         ),
         (
-            r"ERROR.*(task_struct|BTF)",
+            r"ERROR.*(task_struct|BTF)|'linux/types\.h' file not found",
             "It needs a kernel with BTF (CONFIG_DEBUG_INFO_BTF). Try --tracer bcc, which does not.",
         ),
         (
