@@ -11,12 +11,13 @@ from support.tracers import select_tracer
 def pytest_collection_modifyitems(items):
     """Keeps each file on one worker, so that its fixtures are made once.
 
-    The tests of each tracer are slow and share nothing, so they go singly, and last, to whichever
-    worker is free.
+    So that the workers end together, tests that ask for a longer timeout go first. The tests of
+    each tracer share nothing, so they go last, and singly.
     """
     for item in items:
         if item.get_closest_marker("untimed") and "tracer" not in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group(item.path.name))
+    items.sort(key=lambda it: (not it.get_closest_marker("timeout"), "tracer" in it.fixturenames))
 
 
 @pytest.fixture(autouse=True, scope="session")
