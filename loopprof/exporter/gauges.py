@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from loopprof.collectors.profile import Profile, Source
+from loopprof.collectors.records import Header, Interval, ThreadDelta
 from loopprof.exporter import catalog
 from loopprof.exporter.counters import loop_labels
 from loopprof.exporter.ledger import Labels, Ledger
@@ -22,6 +25,19 @@ _LOOP_WARNINGS = (
     "small-writes",
     "thundering-herd",
 )
+
+
+def for_gauges(interval: Interval, header: Header) -> Interval:
+    """Without the threads that no gauge is about. A minute of a forking server has thousands."""
+    if "loops" not in header.measures:
+        return interval  # such a tracer tells few threads apart, and any may be a loop
+    listening = {pid for listener in interval.listeners or [] for pid in listener.pids}
+
+    def matters(thread: ThreadDelta) -> bool:
+        accepts = any(header.roles.get(name) == "accept" for name in thread.calls)
+        return bool(thread.loop or thread.signal_overflows or accepts or thread.tid in listening)
+
+    return replace(interval, threads=list(filter(matters, interval.threads)), histograms={})
 
 
 def set_recent_gauges(ledger: Ledger, recent: Profile) -> None:

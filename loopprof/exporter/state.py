@@ -12,7 +12,7 @@ from loopprof.collectors.recent import Recent
 from loopprof.collectors.records import Header, Interval, Record
 from loopprof.exporter import catalog
 from loopprof.exporter.counters import count_interval
-from loopprof.exporter.gauges import set_recent_gauges
+from loopprof.exporter.gauges import for_gauges, set_recent_gauges
 from loopprof.exporter.ledger import Ledger
 from loopprof.exporter.probe_usage import probe_usage
 from loopprof.exporter.scaling import Scaler, is_calibrated
@@ -53,7 +53,8 @@ class State(Collector):
 
     def add(self, record: Record, recording: Profile, cgroup: str | None = None) -> None:
         source = recording.sources[-1]
-        self._recent.add(record, recording)
+        kept = for_gauges(record, source.header) if isinstance(record, Interval) else record
+        self._recent.add(kept, recording)
         with self._counters_lock:
             if isinstance(record, Header):
                 self._source, self._cgroup, self._scaler = source, cgroup, Scaler()

@@ -249,3 +249,24 @@ def test_under_a_budget_noisy_windows_sum_to_the_work_that_was_done(saturated):
         fed.feed(window(second, threads=[row], unobserved={"cpu_ns": in_gap * 2000}))
         made += calls + in_gap
     assert fed.scrape()("syscalls_total") == pytest.approx(made, rel=0.01)
+
+
+def test_a_forking_servers_children_are_counted_but_not_kept():
+    accepting = {"accept4": [5, 5, 0, 0, 0, 0, {"EMFILE": 5}]}
+    fed = Fed(WITH_LOOPS | {"roles": {"accept4": "accept"}})
+    fed.feed(interval(0, thread(pid=8, tid=8, calls=accepting)))
+    gc.collect()
+    blocks = sys.getallocatedblocks()
+    for second in range(1, 21):
+        children = [thread(pid=pid, tid=pid) for pid in range(100 * second, 100 * second + 100)]
+        fed.feed(interval(second, *children))
+    gc.collect()
+    assert sys.getallocatedblocks() - blocks < 2000
+    scrape = fed.scrape()
+    assert scrape("syscalls_total", syscall="read") == 2000 * 20
+    assert scrape("findings", finding="fd-limit") == 1
+
+
+def test_a_listener_that_hung_before_attach_is_a_finding():
+    hung = interval(0, listeners=[listener(accept_waits=[])])
+    assert Fed(WITH_LOOPS, hung).scrape()("findings", finding="loop-stall", severity="critical")
