@@ -29,7 +29,10 @@ _LABELS = {
     "cpu_ns": "CPU",
     "corrected_cpu_ns": "corrected CPU",
     "wall_ns": "wall time",
+    "busy_p99_ns": "p99 busy time",
+    "busy_max_ns": "longest busy time",
 }
+_OVERALL_HEADINGS = {"client": "At the client", "server": "At the server", "loop": "The worst loop"}
 
 
 def quantity_label(quantity: str) -> str:
@@ -150,9 +153,9 @@ def opening(diff: Diff) -> Iterator[Block]:
 
 
 def overall(diff: Diff) -> Iterator[Block]:
-    for name in "client", "server":
+    for name, heading in _OVERALL_HEADINGS.items():
         if rows := [row for row in diff.rows if row.scope == "overall" and row.name == name]:
-            yield Heading(f"At the {name}")
+            yield Heading(heading)
             yield _table(diff, rows, lambda row: quantity_label(row.quantity), "figure")
 
 

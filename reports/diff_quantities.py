@@ -73,9 +73,17 @@ def _client_figure(name: str, sample: Sample) -> float | None:
     return sample.client.get(name)
 
 
+def _worst_loop_figure(field: str, sample: Sample) -> float | None:
+    figures = [getattr(loop, field) for loop in sample.report.loops] if sample.report else []
+    return max((figure for figure in figures if figure is not None), default=None)
+
+
 def quantities_of(samples: list[Sample]) -> Iterator[Quantity]:
     for name in dict.fromkeys(name for sample in samples for name in sample.client):
         yield Quantity("overall", "client", name, partial(_client_figure, name), accumulates=False)
     yield Quantity("overall", "server", "cpu_ns", lambda sample: sample.cpu_ns)
     yield Quantity("overall", "server", "calls", _total_calls)
+    for field in "utilization", "busy_p99_ns", "busy_max_ns":
+        read = partial(_worst_loop_figure, field)
+        yield Quantity("overall", "loop", field, read, accumulates=False)
     yield from _call_quantities(samples)

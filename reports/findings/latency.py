@@ -62,14 +62,15 @@ def loop_stall(scene: Scene) -> Iterator[Finding]:
         worst = stalls[0]
         # Only the worst are kept, so past some number this is a lower bound.
         at_least = "" if loop.counts["stalls"] <= len(scene.stalls) else "at least "
+        times = "once. It" if len(stalls) == 1 else f"{len(stalls):,} times. The worst"
         lasted = "has lasted" if worst.ongoing else "lasted"
         ending = ", and had not ended" if worst.ongoing else ""
         yield Finding(
             id="loop-stall",
             severity="critical" if worst.duration_ns >= CRITICAL_STALL_NS else "warning",
             pid=loop.pid,
-            summary=f"The loop of {loop.label} stalled {at_least}{plural(len(stalls), 'time')}. "
-            f"The worst {lasted} {duration(worst.duration_ns)}, {stall_cause(worst)}{ending}. "
+            summary=f"The loop of {loop.label} stalled {at_least}{times} "
+            f"{lasted} {duration(worst.duration_ns)}, {stall_cause(worst)}{ending}. "
             "Every client of that loop waited meanwhile.",
             evidence={
                 "stalls": len(stalls),

@@ -210,3 +210,21 @@ def test_it_warns_of_a_unit_that_fails_more_on_one_side_and_of_a_budget(tmp_path
     budget, unit = diff_of(before, after, per="read").warnings
     assert "after.loopprof was recorded under a budget" in budget
     assert "25.0% of read failed before and 0.0% after" in unit
+
+
+def test_the_worst_of_each_loop_figure_is_compared(tmp_path):
+    def with_loops(name, *busy_and_longest_ms):
+        threads = []
+        for pid, (busy_ms, longest_ms) in enumerate(busy_and_longest_ms, start=1):
+            counts = {"busy_ns": busy_ms * 10**6, "wait_ns": (1000 - busy_ms) * 10**6}
+            loop = {"mechanism": "epoll", "counts": counts, "busy_max_ns": longest_ms * 10**6}
+            threads.append(profiles.thread(pid=pid, tid=pid, loop=loop))
+        header = profiles.header(measures=[*profiles.ALL_MEASURES.split(), "loops"])
+        records = header, profiles.interval(0, *threads), profiles.FOOTER
+        return profiles.write_profile(tmp_path / f"{name}.loopprof", *records)
+
+    diff = diff_of(with_loops("before", (800, 2), (100, 90)), with_loops("after", (200, 3)))
+    utilization, longest = row_of(diff, "loop", "utilization"), row_of(diff, "loop", "busy_max_ns")
+    assert (utilization.compared.before, utilization.compared.after) == (0.8, 0.2)
+    assert (longest.compared.before, longest.compared.after) == (90e6, 3e6)
+    assert "90.0 ms  3.00 ms  -96.7%  longest busy time" in RENDERERS["text"](diff)
