@@ -175,7 +175,10 @@ class Interval(Struct, tag="interval", kw_only=True, omit_defaults=True):
         ]
         last_bucket = bucket_of(_MOST, histogram_bits)
         return self.covered_ns <= self.end_ns - self.start_ns and all(
-            max(pairs)[0] <= last_bucket for pairs in histograms if pairs
+            # They come in order, and then sorting is quicker than `max`.
+            sorted(pairs)[-1][0] <= last_bucket
+            for pairs in histograms
+            if pairs
         )
 
 

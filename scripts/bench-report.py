@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """The time and memory that `loopprof report` takes for long recordings, and for many.
 
-Run as root, after `scripts/setup --test`. It records a saturated nginx with eight workers for a few
-seconds, and repeats those intervals. Arguments go to `report`. It needs about 1 GB in $TMPDIR.
+Run as root, after `scripts/setup --test`. It records a saturated nginx for a few seconds, and
+repeats those intervals. Arguments go to `report`. It needs about 1 GB in $TMPDIR.
 """
 
 import json
 import os
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ BIN = Path(__file__).resolve().parent.parent / ".venv/bin"
 RECORDED_S = 6
 HOUR_S = 3600
 NGINX_CONFIG = """
-daemon off; user root; worker_processes 8; pid nginx.pid; error_log error.log;
+daemon off; user root; worker_processes {workers}; pid nginx.pid; error_log error.log;
 events {{}}
 http {{
     access_log access.log; root .; sendfile on; keepalive_requests 10;
@@ -30,10 +31,10 @@ http {{
 """
 
 
-def record_nginx(folder: Path) -> Path:
+def record_nginx(folder: Path, workers: int) -> Path:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    (folder / "nginx.conf").write_text(NGINX_CONFIG.format(port=port))
+    (folder / "nginx.conf").write_text(NGINX_CONFIG.format(port=port, workers=workers))
     (folder / "index.html").write_text("x")
     profile = folder / "real.loopprof"
     nginx = subprocess.Popen([BIN / "nginx", "-p", folder, "-c", "nginx.conf", "-e", "error.log"])
@@ -72,25 +73,33 @@ def stretch(real: Path, path: Path, seconds: int, host: str = "web") -> Path:
     return path
 
 
-def measure(name: str, paths: list[Path]) -> float:
+def run_report(paths: list[Path]) -> tuple[float, float]:
+    """Its seconds, and its most memory in MB."""
     command = [f"{BIN}/loopprof", "report", *sys.argv[1:], *map(str, paths)]
     started_s = time.monotonic()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    elapsed_s = time.monotonic() - started_s
     if status:
-        sys.exit(f"report failed on {name}.")
+        sys.exit("report failed.")
+    return time.monotonic() - started_s, usage.ru_maxrss * 1024 / 1e6
+
+
+def measure(name: str, paths: list[Path], rounds: int = 1) -> float:
+    os.sync()  # or writing the files back competes with reading them
+    times_s, memories_mb = zip(*(run_report(paths) for _ in range(rounds)), strict=True)
+    median_s: float = statistics.median(times_s)
     file_mb = sum(path.stat().st_size for path in paths) / 1e6
-    memory_mb = usage.ru_maxrss * 1024 / 1e6
-    print(f"{name}: {file_mb:.0f} MB read in {elapsed_s:.2f} s, in {memory_mb:.0f} MB of memory")
-    return elapsed_s
+    print(f"{name}: {file_mb:.0f} MB read in {median_s:.2f} s, in {max(memories_mb):.0f} MB")
+    return median_s
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        real = record_nginx(folder)
-        hour_s = measure("1 hour", [stretch(real, folder / "long", HOUR_S)])
+        for workers in 2, 4, 8:
+            real = record_nginx(folder, workers)
+            hour = stretch(real, folder / "long", HOUR_S)
+            hour_s = measure(f"{workers} workers, 1 hour", [hour], rounds=3)
         ten_hours_s = measure("10 hours", [stretch(real, folder / "long", 10 * HOUR_S)])
         print(f"10 hours take {ten_hours_s / hour_s:.1f} times as long as 1")
         hosts = [stretch(real, folder / f"web{n}", 60, f"web{n}") for n in range(100)]
