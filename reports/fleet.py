@@ -100,7 +100,8 @@ def _commonest(words: Iterable[str]) -> str:
 def heading(report: Report) -> str:
     origins = report.sources
     words = plural(len(origins), "recording")
-    if names := _commonest(each.name for origin in origins for each in origin.target.processes):
+    processes = (each for origin in origins for each in origin.target.processes)
+    if names := _commonest(each.name for each in processes if each.name):
         words += f" of {names}"
     if all(origin.host for origin in origins):
         hosts = {origin.host for origin in origins}
