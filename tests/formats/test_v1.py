@@ -35,9 +35,9 @@ def calls_of(report):
     ("name", "tracer", "duration_ns", "cpu_ns"),
     [
         ("calibrated.loopprof", "libbpf", 1_411_608_539, 3_651_282),
-        ("bcc.txt", "bcc", 2_920_472_350, 2_529_734),
-        ("bpftrace.txt", "bpftrace", 3_090_569_485, 5_179_546),
-        ("dtrace.txt", "dtrace", 2_942_112_105, 4_312_361),
+        ("bcc.txt", "bcc", 2_922_990_974, 3_892_876),
+        ("bpftrace.txt", "bpftrace", 2_913_039_276, 5_437_230),
+        ("dtrace.txt", "dtrace", 2_920_447_343, 4_824_371),
         ("per-call.csv", "import", 1_236_000_000, None),
     ],
 )
