@@ -27,8 +27,6 @@ MAX_LINE_CHARACTERS = 16 << 20
 # bpftrace prints its compiler's warnings first.
 _LINES_OF_PREAMBLE = 500
 _LONGEST_LINE = 10_000
-# Python refuses to convert a number of thousands of digits.
-_LONGEST_SCRIPT_LINE = 1000
 
 
 def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
@@ -37,7 +35,7 @@ def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
     for line in lines:
         # Only the line that closes the totals is safe to read without its end.
         is_whole = line.endswith("\n") or line.startswith("@written_totals")
-        event = parser.feed(line[:_LONGEST_SCRIPT_LINE].rstrip()) if is_whole else None
+        event = parser.feed(line.rstrip()) if is_whole else None
         if isinstance(event, Start):
             start, folder = event, Folder(event)
         elif folder and isinstance(event, Stray):

@@ -12,7 +12,7 @@ OTHER_THREADS = -1
 
 _SCRIPT_FORMAT = 1
 _NAME_LENGTH = 15
-_ROW, _CALL, _COUNT = r"-?\d{1,20}", r"[\w.:#-]+", r"\d{1,20}"
+_ROW, _CALL, _COUNT = r"-?\d{1,20}", r"[\w.:#-]{1,100}", r"\d{1,20}"
 _KEYS_OF_FIGURE = {
     **dict.fromkeys(
         ["calls", "timed", "bytes", "wall_ns", "cpu_ns", "max_ns", "entered_ns"], (_ROW, _CALL)
@@ -122,7 +122,7 @@ class TotalsParser:
         # A thread's name may hold a newline. Every line that can follow a name is longer.
         if named is not None and self._totals and len(line) < _NAME_LENGTH:
             self._just_named = named
-            if line:
+            if line and len(self._totals.names[named]) < _NAME_LENGTH:
                 self._totals.names[named] += f"\n{line}"
             return None
         if line.startswith(START_PREFIX):
