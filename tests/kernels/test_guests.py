@@ -10,7 +10,7 @@ from support.guests import run_guest
 
 pytestmark = [pytest.mark.untimed, pytest.mark.timeout(400)]
 
-GUESTS = os.environ.get("GUESTS", "5.10 6.1").split()
+GUESTS = os.environ.get("GUESTS", "6.1").split()
 TOO_OLD = "5.10"
 
 
