@@ -1,8 +1,9 @@
 """Log-linear histograms of durations. docs/format.md gives the bucket scheme."""
 
 import math
+import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -19,20 +20,30 @@ def bucket_bounds_ns(bucket: int, bits: int) -> tuple[int, int]:
     return low_ns, low_ns + (1 << shift) - 1
 
 
+def pairs_in(runs: Iterable[Sequence[int]]) -> Iterator[tuple[int, int]]:
+    """Each bucket that has a count, with that count."""
+    for first, *counts in runs:
+        yield from ((bucket, count) for bucket, count in enumerate(counts, first) if count)
+
+
 class BucketCounts(Mapping[int, int]):
     """The count in each bucket that has any, in one recording's scheme."""
 
     def __init__(self) -> None:
-        # Reading a profile spends most of its time in `add`, where a list beats a dict by a third.
+        # Reading a profile spends most of its time in `add`, and a list takes a run at a time.
         self._counts: list[int] = []
 
-    def add(self, pairs: Iterable[tuple[int, int]]) -> None:
+    def add(self, runs: Iterable[Sequence[int]]) -> None:
         counts = self._counts
-        for bucket, count in pairs:
-            try:
-                counts[bucket] += count
-            except IndexError:
-                counts += [0] * (bucket - len(counts)) + [count]
+        for run in runs:
+            first = run[0]
+            end = first + len(run) - 1
+            if end > len(counts):
+                counts += [0] * (end - len(counts))
+            if end == first + 1:
+                counts[first] += run[1]
+            else:
+                counts[first:end] = map(operator.add, counts[first:end], run[1:])
 
     def __getitem__(self, bucket: int) -> int:
         if not (0 <= bucket < len(self._counts) and self._counts[bucket]):

@@ -139,8 +139,8 @@ class Source:
                 thread.calls[name if name in self._call_names else self._admit(name)].add(call)
             if delta.inside:
                 self.unfinished.append((thread, delta.inside))
-        for name, pairs in interval.histograms.items():
-            self.buckets[self._admit(name)].add(pairs)
+        for name, runs in interval.histograms.items():
+            self.buckets[self._admit(name)].add(runs)
         self.intervals += 1
         self.stalls.add(interval.stalls)
         if interval.listeners is not None:

@@ -12,8 +12,8 @@ FORMAT_VERSION = 1
 # The bounds keep a damaged number from overflowing a float, a date or an export.
 _MOST = 1 << 62
 Count = Annotated[int, Meta(ge=0, le=_MOST)]
-# Pairs of a bucket and its count.
-Buckets = list[tuple[Count, Count]]
+# Runs: each is a bucket, and then the counts of that one and of those that follow it.
+Buckets = list[Annotated[tuple[Count, ...], Meta(min_length=2)]]
 _YEARS = range(1970, 9000)
 
 
@@ -175,10 +175,7 @@ class Interval(Struct, tag="interval", kw_only=True, omit_defaults=True):
         ]
         last_bucket = bucket_of(_MOST, histogram_bits)
         return self.covered_ns <= self.end_ns - self.start_ns and all(
-            # They come in order, and then sorting is quicker than `max`.
-            sorted(pairs)[-1][0] <= last_bucket
-            for pairs in histograms
-            if pairs
+            run[0] + len(run) - 2 <= last_bucket for runs in histograms for run in runs
         )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from loopprof.collectors.calibration import Calibration, Figure, assumed_overhead_ns, call_rate
+from loopprof.collectors.histogram import pairs_in
 from loopprof.collectors.profile import CallTotals, Source
 from loopprof.collectors.records import CallDelta, Header, Interval, ThreadDelta, Unobserved
 from loopprof.collectors.switching import WINDOW_STEP_NS
@@ -96,8 +97,8 @@ def _weighted(interval: Interval, weight: float) -> Interval:
         covered_ns=round(interval.covered_ns * weight),
         threads=[_weighted_thread(thread, weight) for thread in interval.threads],
         histograms={
-            name: [(bucket, round(count * weight)) for bucket, count in pairs]
-            for name, pairs in interval.histograms.items()
+            name: [(bucket, round(count * weight)) for bucket, count in pairs_in(runs)]
+            for name, runs in interval.histograms.items()
         },
     )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
-from loopprof.collectors.histogram import bucket_bounds_ns, bucket_of
+from loopprof.collectors.histogram import bucket_bounds_ns, bucket_of, pairs_in
 from loopprof.collectors.profile import OTHER_CALLS_NAME, Source, ThreadKey
 from loopprof.collectors.records import Interval
 from loopprof.collectors.sampling import weighted_window
@@ -144,12 +144,12 @@ def _step_of(source: Source, interval: Interval) -> Step:
         if (loop := thread.loop) and totals.pid is not None:
             busy_ns, wait_ns = loop.counts.get("busy_ns", 0), loop.counts.get("wait_ns", 0)
             step.loops.kept[key] = LoopStep(busy_ns, wait_ns, loop.busy_max_ns)
-    for name, pairs in weighted.histograms.items():
+    for name, runs in weighted.histograms.items():
         is_wait = header.roles.get(name) == "wait"
-        for bucket, count in pairs:
+        for bucket, count in pairs_in(runs):
             step.latencies[is_wait, _coarse_low_ns(bucket, header.histogram_bits)] += count
     for each in interval.listeners or ():
-        accepted = sum(count for _, count in each.accept_waits)
+        accepted = sum(count for _, count in pairs_in(each.accept_waits))
         drops = sum(each.drops.values())
         step.listeners.kept[each.inode] = ListenerStep(drops, each.queue_max, accepted)
     return step

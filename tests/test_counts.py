@@ -27,7 +27,7 @@ def check_every_call_is_in_a_histogram(profile):
     histograms = [record.get("histograms", {}).get("epoll_pwait") for record in records]
     histograms = list(filter(None, histograms))
     assert len(histograms) > 5
-    assert sum(count for pairs in histograms for _, count in pairs) == 2 * (THREADS + CHILDREN)
+    assert sum(sum(run[1:]) for runs in histograms for run in runs) == 2 * (THREADS + CHILDREN)
 
 
 def check_errors_and_bytes_of_two_targets(calls):

@@ -87,14 +87,26 @@ def test_a_longer_prefix_of_a_scripts_output_never_has_fewer_calls(name, profile
         interval(1, thread(cpu_ns=-1)),
         interval(1, thread(cpu_ns=2**64 - 1)),
         interval(1, histograms={"read": [[5, 1], [10**6, 1]]}),
+        interval(1, histograms={"read": [[5, *[1] * 1000]]}),
+        interval(1, histograms={"read": [[5]]}),
     ],
-    ids=["reversed", "overfull", "repeated", "misnamed", "negative", "wrapped", "no such bucket"],
+    ids=[
+        *("reversed", "overfull", "repeated", "misnamed", "negative", "wrapped"),
+        *("no such bucket", "a run past the last bucket", "a run with no count"),
+    ],
 )
 def test_an_impossible_interval_is_left_out_and_counted(profile, bad):
     report = loopprof.report(
         write_profile(profile, header(), interval(0), bad, interval(2), FOOTER)
     )
     assert (report.duration_ns, calls_of(report), report.lost) == (2e9, 60, {"damaged_lines": 1})
+
+
+def test_a_run_of_buckets_counts_as_its_pairs(profile):
+    as_runs = interval(0, histograms={"read": [[40, 3, 0, 9], [77, 1]]})
+    as_pairs = interval(1, histograms={"read": [[77, 2], [42, 1], [41, 5]]})
+    (source,) = read_profile([write_profile(profile, header(), as_runs, as_pairs, FOOTER)]).sources
+    assert dict(source.buckets["read"]) == {40: 3, 41: 5, 42: 10, 77: 3}
 
 
 def test_an_interval_after_the_footer_is_of_another_recording(profile):
