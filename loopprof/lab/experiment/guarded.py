@@ -1,11 +1,13 @@
 """Runs someone else's program so that neither it nor its children outlive this process."""
 
+import os
 import signal
 import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import IO
 
 from loopprof.collectors.errors import LoopprofError
@@ -28,6 +30,10 @@ class Guarded:
         return " ".join(self.output().strip().splitlines()[-2:])[-300:] or "it printed nothing"
 
 
+def _tell_own_pid(fd: int) -> None:
+    os.write(fd, b"%d\n" % os.getpid())
+
+
 @contextmanager
 def guarded(command: Sequence[str]) -> Iterator[Guarded]:
     with (
@@ -41,10 +47,15 @@ def guarded(command: Sequence[str]) -> Iterator[Guarded]:
         ) as guard,
     ):
         assert guard.stdin
+        # The child tells the guard itself, as we may be killed the moment that it exists.
         process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=partial(_tell_own_pid, guard.stdin.fileno()),
         )
-        guard.stdin.write(b"%d\n" % process.pid)
         with process, guard.stdin:
             yield Guarded(process, output)
 
