@@ -9,7 +9,6 @@ The parts are correction, nginx, noise and budget; the last two are for libbpf o
 """
 
 import os
-import socket
 import statistics
 import subprocess
 import sys
@@ -21,6 +20,8 @@ from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 from typing import cast
+
+from bench.servers import PROGRAMS, running_nginx
 
 import loopprof
 from loopprof.collectors.calibration import Calibration, Figure
@@ -39,7 +40,6 @@ from loopprof.lab.server_stats import ServerStats
 from loopprof.lab.trials import Evidence, Reading, in_random_order
 from loopprof.reports.build import build_report
 
-PROGRAMS = Path(sys.executable).parent
 UNSEEN_MECHANISM = "epoll-et"
 UNSEEN_LOAD = Workload(
     LoadOptions(workload="6kb", connections=32, requests=256, requests_per_connection=4)
@@ -47,17 +47,6 @@ UNSEEN_LOAD = Workload(
 PART_S = 20
 NOISE_RUNS = 20
 SLICE_S = 0.004
-
-NGINX_CONFIGURATION = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {{}}
-http {{
-    access_log off; root .;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
-    uwsgi_temp_path .; scgi_temp_path .;
-    server {{ listen 127.0.0.1:{port}; }}
-}}
-"""
 
 
 def verdict(is_met: bool) -> str:
@@ -152,27 +141,16 @@ class Nginx(TimedServer):
 
 
 @contextmanager
-def running_nginx() -> Iterator[Nginx]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def timed_nginx() -> Iterator[Nginx]:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "nginx.conf").write_text(NGINX_CONFIGURATION.format(port=port))
         Path(folder, "bytes").mkdir()
         Path(folder, "bytes/6144").write_bytes(b"x" * 6144)
-        command = [str(PROGRAMS / "nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-        with subprocess.Popen(["taskset", "-c", str(server_cpu()), *command]) as process:
-            try:
-                while not Path(folder, "nginx.pid").exists():
-                    if process.poll() is not None:
-                        sys.exit("nginx did not start. Run scripts/setup --test.")
-                    time.sleep(0.02)
-                yield Nginx(process.pid, port)
-            finally:
-                process.terminate()
+        with running_nginx(Path(folder), server_cpu()) as nginx:
+            yield Nginx(nginx.pid, nginx.port)
 
 
 def check_nginx(calibration: Calibration) -> None:
-    with running_nginx() as one, running_nginx() as other:
+    with timed_nginx() as one, timed_nginx() as other:
         print_cost("nginx", gather_on(calibration, (one, other)), calibration)
 
 

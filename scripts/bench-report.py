@@ -7,7 +7,6 @@ repeats those intervals. Arguments go to `report`. It needs about 1 GB in $TMPDI
 
 import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
@@ -16,37 +15,21 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
-BIN = Path(__file__).resolve().parent.parent / ".venv/bin"
+from bench.servers import PROGRAMS, running_nginx
+
 RECORDED_S = 6
 HOUR_S = 3600
-NGINX_CONFIG = """
-daemon off; user root; worker_processes {workers}; pid nginx.pid; error_log error.log;
-events {{}}
-http {{
-    access_log access.log; root .; sendfile on; keepalive_requests 10;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
-    uwsgi_temp_path .; scgi_temp_path .;
-    server {{ listen 127.0.0.1:{port} reuseport; }}
-}}
-"""
+SITE = "access_log access.log; sendfile on; keepalive_requests 10;"
 
 
 def record_nginx(folder: Path, workers: int) -> Path:
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    (folder / "nginx.conf").write_text(NGINX_CONFIG.format(port=port, workers=workers))
     (folder / "index.html").write_text("x")
     profile = folder / "real.loopprof"
-    nginx = subprocess.Popen([BIN / "nginx", "-p", folder, "-c", "nginx.conf", "-e", "error.log"])
-    try:
-        time.sleep(1)
-        load = ["wrk", "-t1", "-c64", f"-d{RECORDED_S + 1}", f"http://127.0.0.1:{port}/"]
-        record = [f"{BIN}/loopprof", "record", f"-p{nginx.pid}", f"-d{RECORDED_S}", f"-o{profile}"]
+    with running_nginx(folder, workers=workers, listen="reuseport", site=SITE) as nginx:
+        load = ["wrk", "-t1", "-c64", f"-d{RECORDED_S + 1}", f"http://127.0.0.1:{nginx.port}/"]
+        record = [f"{PROGRAMS}/loopprof", "record", f"-p{nginx.pid}", f"-d{RECORDED_S}"]
         with subprocess.Popen(load, stdout=subprocess.DEVNULL):
-            subprocess.run(record, stdout=subprocess.DEVNULL, check=True)
-    finally:
-        nginx.terminate()
-        nginx.wait()
+            subprocess.run([*record, f"-o{profile}"], stdout=subprocess.DEVNULL, check=True)
     return profile
 
 
@@ -75,7 +58,7 @@ def stretch(real: Path, path: Path, seconds: int, host: str = "web") -> Path:
 
 def run_report(paths: list[Path]) -> tuple[float, float]:
     """Its seconds, and its most memory in MB."""
-    command = [f"{BIN}/loopprof", "report", *sys.argv[1:], *map(str, paths)]
+    command = [f"{PROGRAMS}/loopprof", "report", *sys.argv[1:], *map(str, paths)]
     started_s = time.monotonic()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -99,7 +82,7 @@ def main() -> None:
         for workers in 2, 4, 8:
             real = record_nginx(folder, workers)
             hour = stretch(real, folder / "long", HOUR_S)
-            hour_s = measure(f"{workers} workers, 1 hour", [hour], rounds=3)
+            hour_s = measure(f"{workers} workers, 1 hour", [hour], rounds=7)
         ten_hours_s = measure("10 hours", [stretch(real, folder / "long", 10 * HOUR_S)])
         print(f"10 hours take {ten_hours_s / hour_s:.1f} times as long as 1")
         hosts = [stretch(real, folder / f"web{n}", 60, f"web{n}") for n in range(100)]

@@ -20,21 +20,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from bench.servers import charged_ns, running_nginx
+
 ROOT = Path(__file__).resolve().parent.parent
 LOOPPROF = ROOT / ".venv/bin/loopprof"
 PROBE = ROOT / "build/loopprof-probe"
 SETTLE_S = 4
 WATCH_S = 6
-NGINX_CONFIG = """
-daemon off; worker_processes 2; pid nginx.pid; error_log error.log;
-events {}
-http {
-    access_log off;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
-    uwsgi_temp_path .; scgi_temp_path .;
-    server { listen 127.0.0.1:80; return 200 x; }
-}
-"""
 
 
 @dataclass
@@ -97,12 +89,11 @@ def throng(kind: str, count: int, folder: Path) -> Iterator[Case]:
 
 @contextmanager
 def reloading_nginx(folder: Path) -> Iterator[Case]:
-    (folder / "nginx.conf").write_text(NGINX_CONFIG)
-    flags = "-p", folder, "-c", "nginx.conf", "-e", "error.log"
-    with running(ROOT / ".venv/bin/nginx", *flags) as nginx:
-        time.sleep(0.5)
-        with loading(80, "--requests-per-connection", 10):
-            yield Case(nginx.pid, partial(nginx.send_signal, signal.SIGHUP))
+    with (
+        running_nginx(folder, workers=2, site="return 200 x;") as nginx,
+        loading(nginx.port, "--requests-per-connection", 10),
+    ):
+        yield Case(nginx.pid, partial(os.kill, nginx.pid, signal.SIGHUP))
 
 
 CASES: dict[str, Callable[[Path], AbstractContextManager[Case]]] = {
@@ -129,7 +120,7 @@ class Usage:
 
 def usage_of(pid: int) -> Usage:
     folder = Path(f"/proc/{pid}")
-    cpu_ns = sum(int(path.read_text().split()[0]) for path in folder.glob("task/*/schedstat"))
+    cpu_ns = charged_ns(pid)
     # A map may be open twice.
     objects = {path.read_text() for path in folder.glob("fdinfo/*") if path.exists()}
     own_bytes = 1024 * sum_of("RssAnon", (folder / "status").read_text())

@@ -7,39 +7,26 @@ another CPU, wrk may be what limits both. On the same CPU, every cycle that a se
 
 import os
 import re
-import socket
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from statistics import median, quantiles
 from typing import NamedTuple
 
-PROGRAMS = Path(__file__).resolve().parent.parent / ".venv" / "bin"
+from bench.servers import Server, charged_ns, free_port, running_nginx, serving
+
 SERVER_CPU, OTHER_CPU = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 PAIRS = 9
 CASES = {"keep-alive": [], "a connection a request": ["--header", "Connection: close"]}
 
 # nginx at its fastest: no log, and no file to open.
-NGINX_CONFIGURATION = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {{ worker_connections 4096; multi_accept on; }}
-http {{
-    access_log off; keepalive_requests 1000000000;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
-    uwsgi_temp_path .; scgi_temp_path .;
-    server {{ listen 127.0.0.1:{port} backlog=4096; return 200 a; }}
-}}
-"""
-
-
-class Server(NamedTuple):
-    pid: int
-    port: int
+FASTEST_NGINX = {
+    "events": "worker_connections 4096; multi_accept on;",
+    "listen": "backlog=4096",
+    "site": "keepalive_requests 1000000000; return 200 a;",
+}
 
 
 class Run(NamedTuple):
@@ -47,44 +34,15 @@ class Run(NamedTuple):
     cpu_us_per_reply: float
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextmanager
-def running(port: int, *command: str | Path) -> Iterator[Server]:
-    pinned = ["taskset", "-c", str(SERVER_CPU), *map(str, command)]
-    with subprocess.Popen(pinned, stdout=subprocess.DEVNULL) as process:
-        try:
-            while not is_listening(port):
-                if process.poll() is not None:
-                    sys.exit(f"{command[0]} did not start. Run scripts/setup --test.")
-                time.sleep(0.02)
-            yield Server(process.pid, port)
-        finally:
-            process.terminate()
-
-
-def cpu_ns(pid: int) -> int:
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads)
-
-
 def measure(server: Server, wrk_flags: list[str], wrk_cpu: int) -> Run:
     url = f"http://127.0.0.1:{server.port}/bytes/1"
-    before_ns = cpu_ns(server.pid)
+    before_ns = charged_ns(server.pid)
     command = ["taskset", "-c", str(wrk_cpu), "wrk", "-t1", "-c64", "-d1s", *wrk_flags, url]
     report = subprocess.check_output(command, text=True)
     figures = re.search(r"(\d+) requests in.*Requests/sec: +([\d.]+)", report, re.DOTALL)
     if not figures or "Non-2xx" in report or "Socket errors" in report:
         sys.exit(f"wrk saw errors:\n{report}")
-    return Run(float(figures[2]), (cpu_ns(server.pid) - before_ns) / 1000 / int(figures[1]))
+    return Run(float(figures[2]), (charged_ns(server.pid) - before_ns) / 1000 / int(figures[1]))
 
 
 def compare(ours: Server, nginx: Server, case: str, wrk_cpu: int) -> None:
@@ -102,15 +60,15 @@ def compare(ours: Server, nginx: Server, case: str, wrk_cpu: int) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        port = free_port()
-        Path(folder, "nginx.conf").write_text(NGINX_CONFIGURATION.format(port=port))
-        with running(port, PROGRAMS / "nginx", "-p", folder, "-c", "nginx.conf") as nginx:
-            port = free_port()
-            flags = ["--mechanism=epoll-et", f"--listen=127.0.0.1:{port}"]
-            with running(port, PROGRAMS / "loopprof", "server", *flags) as ours:
-                for wrk_cpu, case in product([SERVER_CPU, OTHER_CPU], CASES):
-                    compare(ours, nginx, case, wrk_cpu)
+    port = free_port()
+    flags = ["--mechanism=epoll-et", f"--listen=127.0.0.1:{port}"]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(port, SERVER_CPU, "loopprof", "server", *flags) as ours,
+        running_nginx(Path(folder), SERVER_CPU, 0, **FASTEST_NGINX) as nginx,
+    ):
+        for wrk_cpu, case in product([SERVER_CPU, OTHER_CPU], CASES):
+            compare(ours, nginx, case, wrk_cpu)
 
 
 if __name__ == "__main__":
