@@ -8,11 +8,11 @@ from typing import TextIO
 import msgspec
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.folding import Folder
 from loopprof.collectors.host import unknown_host
 from loopprof.collectors.per_call import ROW, import_per_call
 from loopprof.collectors.records import Footer, Process, Record, Target
-from loopprof.collectors.totals import (
+from loopprof.collectors.scripted.folding import Folder
+from loopprof.collectors.scripted.totals import (
     START_PREFIX,
     UNEXPECTED_LINE,
     Start,

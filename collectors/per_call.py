@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.folding import HISTOGRAM_BITS
 from loopprof.collectors.host import unknown_host
 from loopprof.collectors.phrases import listed
 from loopprof.collectors.records import (
@@ -21,6 +20,7 @@ from loopprof.collectors.records import (
     Target,
     ThreadDelta,
 )
+from loopprof.collectors.scripted.folding import HISTOGRAM_BITS
 from loopprof.collectors.syscalls import bsd_call_name, roles_on
 from loopprof.collectors.trace_time import (
     EPOCH_MS,

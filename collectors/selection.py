@@ -59,16 +59,16 @@ class Selection:
                 check_pid(pid)
             return Match(self.pids)
         if self.name is not None:
-            from loopprof.collectors.by_name import find_by_name
+            from loopprof.collectors.search.by_name import find_by_name
 
             return Match(find_by_name(self.name.strip()))
         if this_system() != "linux":
             raise UsageError(f"{self} needs Linux. Use -p or --name.")
         if self.port is not None:
-            from loopprof.collectors.by_port import find_by_port
+            from loopprof.collectors.search.by_port import find_by_port
 
             return Match(find_by_port(self.port))
-        from loopprof.collectors.by_cgroup import find_cgroup, find_container
+        from loopprof.collectors.search.by_cgroup import find_cgroup, find_container
 
         if self.container is not None:
             return Match(cgroup=str(find_container(self.container.strip())))

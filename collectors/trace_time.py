@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from loopprof.collectors.folding import HISTOGRAM_BITS
 from loopprof.collectors.histogram import bucket_of
+from loopprof.collectors.scripted.folding import HISTOGRAM_BITS
 
 MS_NS = 1_000_000
 # No host has been up for 31 years, so times from here on count from 1970.

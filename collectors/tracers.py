@@ -1,11 +1,11 @@
 """The tracers, cheapest first."""
 
-from loopprof.collectors.bcc import BccTracer
-from loopprof.collectors.bpftrace import BpftraceTracer
-from loopprof.collectors.dtrace import DTraceTracer
 from loopprof.collectors.errors import LoopprofError, PrivilegeError, UsageError
 from loopprof.collectors.host import this_system
 from loopprof.collectors.libbpf import LibbpfTracer
+from loopprof.collectors.scripted.bcc import BccTracer
+from loopprof.collectors.scripted.bpftrace import BpftraceTracer
+from loopprof.collectors.scripted.dtrace import DTraceTracer
 from loopprof.collectors.tracer import Tracer
 
 TRACERS: list[Tracer] = [LibbpfTracer(), BccTracer(), BpftraceTracer(), DTraceTracer()]

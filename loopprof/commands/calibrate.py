@@ -101,7 +101,7 @@ def calibrate(
         results = [_measure(tracer, duration_s) for tracer in tracers or [choose_tracer(None)]]
         destination.write(_render(results, format, plot).encode())
 
-        from loopprof.reports.calibration_plot import calibration_chart
+        from loopprof.reports.plots.calibration import calibration_chart
         from loopprof.reports.plots.style import image_of
 
         image.write(image_of(calibration_chart(results), image_format))

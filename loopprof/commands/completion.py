@@ -27,7 +27,7 @@ def _recipes() -> list[str]:
 
 
 def _running_programs() -> list[str]:
-    from loopprof.collectors.by_name import running_names
+    from loopprof.collectors.search.by_name import running_names
 
     # Any user can name a process, and the shell puts what we offer on the command line unquoted.
     return [name for name in running_names() if shlex.quote(name) == name]

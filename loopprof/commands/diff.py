@@ -69,8 +69,8 @@ def diff(
     with OutputFile(output) as destination:
         sides = read_side(before), read_side(after)
 
-        from loopprof.reports.diff import compare, is_judged
-        from loopprof.reports.diff_layout import RENDERERS, regression_words
+        from loopprof.reports.diff.compare import compare, is_judged
+        from loopprof.reports.diff.layout import RENDERERS, regression_words
 
         result = compare(*sides, per and ",".join(per.replace(",", " ").split()), threshold / 100)
         if fail_on_regression and not any(map(is_judged, result.rows)):

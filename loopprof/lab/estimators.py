@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from scipy import stats
 
 from loopprof.collectors.calibration import Figure, Precision
-from loopprof.reports.significance import f_test_p
+from loopprof.reports.diff.significance import f_test_p
 
 _TRIMMED_SHARE = 0.2
 LEAST_SAMPLES = 3

@@ -7,12 +7,12 @@ from loopprof.collectors.calibration import Calibration
 from loopprof.reports import fleet, health_layout, layout
 from loopprof.reports.accuracy import tracing_cost
 from loopprof.reports.analysis import Analysis
-from loopprof.reports.calibration_plot import calibration_chart
 from loopprof.reports.calibration_tables import lay_out_calibrations
 from loopprof.reports.document import Block, Heading, Paragraph
 from loopprof.reports.model import Report
 from loopprof.reports.page import overviews
 from loopprof.reports.page.frame import Fold, Part, Section, as_page
+from loopprof.reports.plots.calibration import calibration_chart
 from loopprof.reports.plots.cpu import cpu_chart
 from loopprof.reports.plots.health import listener_chart, loop_chart
 from loopprof.reports.plots.latency import distribution_chart, heat_chart

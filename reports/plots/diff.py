@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
-from loopprof.reports.diff_layout import change_words, full_name, quantity_label
-from loopprof.reports.diff_model import Diff, Row
+from loopprof.reports.diff.layout import change_words, full_name, quantity_label
+from loopprof.reports.diff.model import Diff, Row
+from loopprof.reports.diff.significance_words import interval_bounds
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart
-from loopprof.reports.significance_words import interval_bounds
 
 _MAX_CALLS = 12
 _ROW_INCHES = 0.3

@@ -13,9 +13,9 @@ from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.machine import this_machine
 from loopprof.lab.experiment.measure import carry_out
 from loopprof.lab.experiment.sides import read_side
-from loopprof.reports.diff import compare
-from loopprof.reports.diff_findings import finding_changes
-from loopprof.reports.diff_layout import RENDERERS
+from loopprof.reports.diff.compare import compare
+from loopprof.reports.diff.findings import finding_changes
+from loopprof.reports.diff.layout import RENDERERS
 from support import profiles
 from support.cli import assert_refused, run
 

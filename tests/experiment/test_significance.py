@@ -3,7 +3,7 @@ import statistics
 
 import pytest
 
-from loopprof.reports import significance
+from loopprof.reports.diff import significance
 
 pytestmark = pytest.mark.untimed
 

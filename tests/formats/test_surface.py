@@ -11,7 +11,7 @@ import typer
 import loopprof
 from loopprof.cli import application
 from loopprof.exporter import catalog
-from loopprof.reports.diff_model import Diff
+from loopprof.reports.diff.model import Diff
 from support.cli import REPOSITORY, run
 
 pytestmark = pytest.mark.untimed

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import loopprof
-from loopprof.collectors import by_cgroup
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
+from loopprof.collectors.search import by_cgroup
 from loopprof.collectors.selection import Selection
 from support.cli import LOOPPROF, assert_refused, finish, recording, run
 from support.processes import children_of

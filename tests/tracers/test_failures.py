@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import loopprof
-from loopprof.collectors.bpftrace import BpftraceTracer
 from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.scripted.bpftrace import BpftraceTracer
 from support.attachment import Attachment
 from support.cli import (
     LOOPPROF,

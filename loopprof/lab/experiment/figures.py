@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from loopprof.lab.experiment.config import NUMERIC_AXES
 from loopprof.lab.experiment.metrics import METRICS
 from loopprof.lab.experiment.outcome import StageOutcome
-from loopprof.reports.charts import Lines, Point, density_chart, line_chart
+from loopprof.reports.plots.experiment import Lines, Point, density_chart, line_chart
 from loopprof.reports.plots.style import Chart
 
 _X_LABELS = {"rate": "offered requests/s", "idle": "idle connections"}

@@ -8,7 +8,7 @@ from loopprof.lab.experiment.metrics import METRICS
 from loopprof.lab.experiment.results import Run
 from loopprof.lab.experiment.store import PROFILE_SUFFIX, RUN_SUFFIX, profile_beside, read_run
 from loopprof.reports.build import build_report
-from loopprof.reports.diff_sides import Sample, Side
+from loopprof.reports.diff.sides import Sample, Side
 from loopprof.reports.words import plural
 
 _CLIENT_METRICS = ("reply_rate", "error_fraction", "latency_mean_ns", "latency_p99_ns")

@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterator
 
 from loopprof.lab.experiment.metrics import METRICS, Metric
 from loopprof.lab.experiment.outcome import CellOutcome, StageOutcome
-from loopprof.reports.diff import change_of
-from loopprof.reports.diff_model import Means
-from loopprof.reports.document import Block, Paragraph, Table
-from loopprof.reports.flat import best_cpu_ns
-from loopprof.reports.flat_tables import user_space_label
-from loopprof.reports.significance import MIN_RUNS, tests_of
-from loopprof.reports.significance_words import (
+from loopprof.reports.diff.compare import change_of
+from loopprof.reports.diff.model import Means
+from loopprof.reports.diff.significance import MIN_RUNS, tests_of
+from loopprof.reports.diff.significance_words import (
     TEST_COLUMNS,
     cells_of_tests,
     figure,
     interval_words,
     signed_percent,
 )
+from loopprof.reports.document import Block, Paragraph, Table
+from loopprof.reports.flat import best_cpu_ns
+from loopprof.reports.flat_tables import user_space_label
 from loopprof.reports.words import UNKNOWN, Rounded, count, percent, ratio
 
 _MAX_CALL_COLUMNS = 8

@@ -4,7 +4,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from loopprof.collectors.bundled import bundled_file
-from loopprof.collectors.script import ScriptTracer, find_program, require_linux, write_edited
+from loopprof.collectors.scripted.tracer import (
+    ScriptTracer,
+    find_program,
+    require_linux,
+    write_edited,
+)
 from loopprof.collectors.tracer import Request
 
 # The default is 4,096. Each map is allocated in full for each CPU.

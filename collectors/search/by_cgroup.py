@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from loopprof.collectors.candidates import refuse_several
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
+from loopprof.collectors.search.candidates import refuse_several
 
 _MOUNTS = Path("/proc/self/mountinfo")
 _USUAL_MOUNT = Path("/sys/fs/cgroup")

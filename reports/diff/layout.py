@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
-from loopprof.reports.diff_model import Diff, Means, Row, Scope, SideSummary, Tests
-from loopprof.reports.document import Block, Heading, Paragraph, Table, as_markdown, as_text
-from loopprof.reports.formats import as_json
-from loopprof.reports.significance import MIN_RUNS
-from loopprof.reports.significance_words import (
+from loopprof.reports.diff.model import Diff, Means, Row, Scope, SideSummary, Tests
+from loopprof.reports.diff.significance import MIN_RUNS
+from loopprof.reports.diff.significance_words import (
     TEST_COLUMNS,
     cells_of_tests,
     figure,
     interval_words,
     signed_percent,
 )
+from loopprof.reports.document import Block, Heading, Paragraph, Table, as_markdown, as_text
+from loopprof.reports.formats import as_json
 from loopprof.reports.spreadsheet import inert
 from loopprof.reports.words import UNKNOWN, Rounded, duration, plural
 

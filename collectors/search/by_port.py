@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import psutil
 
-from loopprof.collectors.candidates import name_of, only_server, servers_among
 from loopprof.collectors.errors import LoopprofError, NoMatch
+from loopprof.collectors.search.candidates import name_of, only_server, servers_among
 
 # TCP_LISTEN, and TCP_CLOSE, which for UDP means bound but not connected.
 _SERVING_STATES = {"tcp": "0A", "udp": "07"}

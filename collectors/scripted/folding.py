@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from loopprof.collectors.histogram import bucket_bounds_ns, bucket_of
-from loopprof.collectors.hung import HungThread
 from loopprof.collectors.records import (
     FORMAT_VERSION,
     CallDelta,
@@ -15,8 +14,16 @@ from loopprof.collectors.records import (
     Target,
     ThreadDelta,
 )
+from loopprof.collectors.scripted.hung import HungThread
+from loopprof.collectors.scripted.totals import (
+    OTHER_THREADS,
+    ROW_FIGURES,
+    Key,
+    Start,
+    Totals,
+    signed,
+)
 from loopprof.collectors.syscalls import bsd_call_name, error_name, linux_call_name, roles_on
-from loopprof.collectors.totals import OTHER_THREADS, ROW_FIGURES, Key, Start, Totals, signed
 
 HISTOGRAM_BITS = 4
 _MEASURES = "calls errors errno bytes wall cpu max histogram charge switches threads inside"

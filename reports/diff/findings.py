@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from loopprof.reports.diff_model import FindingChange, FindingStatus
+from loopprof.reports.diff.model import FindingChange, FindingStatus
 from loopprof.reports.model import Report
 
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from loopprof.collectors.bundled import bundled_file
 from loopprof.collectors.host import this_system
-from loopprof.collectors.script import ScriptTracer, find_program, write_edited
+from loopprof.collectors.scripted.tracer import ScriptTracer, find_program, write_edited
 from loopprof.collectors.tracer import Request
 
 _GET_PROBES = (

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from loopprof.reports.diff_model import Scope
-from loopprof.reports.diff_sides import Sample
+from loopprof.reports.diff.model import Scope
+from loopprof.reports.diff.sides import Sample
 from loopprof.reports.flat import ROLES, sum_known
 from loopprof.reports.model import Syscall
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from scipy import stats
 
-from loopprof.reports.diff_model import Tests
+from loopprof.reports.diff.model import Tests
 
 ALPHA = 0.05
 # Shapiro-Wilk needs three, and two runs say next to nothing about spread.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from loopprof.reports.diff_model import SideSummary
+from loopprof.reports.diff.model import SideSummary
 from loopprof.reports.model import Report
 
 

@@ -4,11 +4,11 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from loopprof.collectors.errors import UsageError
-from loopprof.reports.diff_findings import finding_changes
-from loopprof.reports.diff_model import DIFF_FORMAT, Diff, Means, Row
-from loopprof.reports.diff_quantities import Reading, quantities_of
-from loopprof.reports.diff_sides import Side, caveats
-from loopprof.reports.significance import tests_of
+from loopprof.reports.diff.findings import finding_changes
+from loopprof.reports.diff.model import DIFF_FORMAT, Diff, Means, Row
+from loopprof.reports.diff.quantities import Reading, quantities_of
+from loopprof.reports.diff.sides import Side, caveats
+from loopprof.reports.diff.significance import tests_of
 from loopprof.reports.words import percent
 
 REPLY = "reply"

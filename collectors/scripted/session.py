@@ -12,14 +12,13 @@ from pathlib import Path
 import msgspec
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.family import Family
-from loopprof.collectors.folding import Folder
 from loopprof.collectors.host import this_host, this_system
-from loopprof.collectors.hung import find_hung_threads
 from loopprof.collectors.records import Footer, Header, Record, Target
-from loopprof.collectors.script import ScriptTracer
-from loopprof.collectors.script_process import ScriptProcess
-from loopprof.collectors.totals import (
+from loopprof.collectors.scripted.family import Family
+from loopprof.collectors.scripted.folding import Folder
+from loopprof.collectors.scripted.hung import find_hung_threads
+from loopprof.collectors.scripted.process import ScriptProcess
+from loopprof.collectors.scripted.totals import (
     UNEXPECTED_LINE,
     Event,
     Heartbeat,
@@ -30,6 +29,7 @@ from loopprof.collectors.totals import (
     TotalsParser,
     losses_told,
 )
+from loopprof.collectors.scripted.tracer import ScriptTracer
 from loopprof.collectors.tracer import Request
 
 _MAX_HUNG_THREADS = 256

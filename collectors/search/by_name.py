@@ -8,8 +8,8 @@ from pathlib import PurePath
 
 import psutil
 
-from loopprof.collectors.candidates import only_server, servers_among
 from loopprof.collectors.errors import NoMatch
+from loopprof.collectors.search.candidates import only_server, servers_among
 from loopprof.collectors.target import is_kernel_thread
 
 _OUR_PROGRAMS = ("loopprof", "loopprof-probe")

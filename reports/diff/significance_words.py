@@ -1,6 +1,6 @@
 """Changes and their tests, as people read them."""
 
-from loopprof.reports.diff_model import Tests
+from loopprof.reports.diff.model import Tests
 from loopprof.reports.words import UNKNOWN, Rounded
 
 TEST_COLUMNS = ["Shapiro p", "F p", "t p", "corrected", "M-W p", "corrected", "t-test"]

@@ -34,7 +34,7 @@ class ScriptTracer(ABC):
             next(session.lines())
 
     def start(self, request: Request) -> Session:
-        from loopprof.collectors.script_session import ScriptSession
+        from loopprof.collectors.scripted.session import ScriptSession
 
         if this_system() == "linux" and (
             Path("/proc/self/ns/pid").stat().st_ino != _FIRST_PID_NAMESPACE

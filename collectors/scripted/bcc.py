@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from loopprof.collectors.bundled import bundled_file
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.script import ScriptTracer, require_linux
+from loopprof.collectors.scripted.tracer import ScriptTracer, require_linux
 from loopprof.collectors.tracer import Request
 
 # Distributions install BCC here only. The package named bcc on PyPI is something else.

@@ -1,0 +1,1 @@
+"""The BCC, bpftrace and DTrace tracers, whose scripts print running totals."""

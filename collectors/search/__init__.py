@@ -1,0 +1,1 @@
+"""Finds a server by its name, port, cgroup or container."""
