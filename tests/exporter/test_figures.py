@@ -211,14 +211,15 @@ def test_labels_and_memory_level_off_while_everything_churns():
         return sys.getallocatedblocks()
 
     fed = Fed(WITH_LOOPS | {"budget": 0.01})
-    blocks = churn(range(300))
-    assert churn(range(300, 700)) - blocks < 200
+    # A long warm-up, since a count takes a block of its own only once it passes 256.
+    blocks = churn(range(600))
+    assert churn(range(600, 1000)) - blocks < 200
     scrape = fed.scrape()
     names = scrape.labels("loop_iterations_total", "thread")
     assert len(names) == 32 + 1
     assert {"pid-N", "[other]"} <= names
     assert len(scrape.labels("listener_accepts_total", "address")) == 64 + 1
-    assert scrape("losses_total") == 700
+    assert scrape("losses_total") == 1000
 
 
 def test_the_manual_lists_each_metric_with_its_kind_and_labels():
