@@ -207,19 +207,20 @@ def test_labels_and_memory_level_off_while_everything_churns():
             listeners = [listener(inode=n, address=f"127.0.0.1:{n}")]
             fed.feed(window(n, threads=rows, listeners=listeners, lost={f"cause{n}": 1}))
         fed.scrape()
-        gc.collect()
+        # msgspec caches up to 512 keys, and lets go of them at every tenth collection.
+        for _ in range(10):
+            gc.collect()
         return sys.getallocatedblocks()
 
     fed = Fed(WITH_LOOPS | {"budget": 0.01})
-    # A long warm-up, since a count takes a block of its own only once it passes 256.
-    blocks = churn(range(600))
-    assert churn(range(600, 1000)) - blocks < 200
+    blocks = churn(range(300))
+    assert churn(range(300, 700)) - blocks < 200
     scrape = fed.scrape()
     names = scrape.labels("loop_iterations_total", "thread")
     assert len(names) == 32 + 1
     assert {"pid-N", "[other]"} <= names
     assert len(scrape.labels("listener_accepts_total", "address")) == 64 + 1
-    assert scrape("losses_total") == 1000
+    assert scrape("losses_total") == 700
 
 
 def test_the_manual_lists_each_metric_with_its_kind_and_labels():
