@@ -48,6 +48,7 @@ def report_in_every_format(paths, calibration, chance):
 @pytest.mark.parametrize(
     "name",
     [
+        "nginx.loopprof",
         "stalls.loopprof",
         "calibrated.loopprof",
         "budgeted.loopprof",

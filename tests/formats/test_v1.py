@@ -1,6 +1,6 @@
 """Real files of format version 1, which every release must open. Never record them again.
 
-The target was tests/targets/ill.c. The kernel's build name was shortened afterwards.
+The target was tests/targets/ill.c, or nginx. The kernel's build name was shortened afterwards.
 """
 
 from pathlib import Path
@@ -47,6 +47,17 @@ def test_each_tracers_file(name, tracer, duration_ns, cpu_ns):
     assert (report.sources[0].tracer, report.duration_ns) == (tracer, duration_ns)
     assert report.cpu.total_ns == cpu_ns
     assert all(row.wall_p50_ns for row in report.syscalls if row.name in SERVED)
+
+
+def test_histograms_in_runs():
+    """Two workers, at 2,000 requests a second."""
+    report = opened_whole("nginx.loopprof")
+    (writev,) = (row for row in report.syscalls if row.name == "writev")
+    assert (writev.calls, writev.wall_p50_ns, writev.wall_p99_ns) == (4001, 27_135, 96_255)
+    assert [loop.busy_p99_ns for loop in report.loops] == [249_855, 258_047]
+    assert [(each.accepted, each.accept_wait_p50_ns) for each in report.listeners] == [
+        (4003, 48_127)
+    ]
 
 
 def test_loops_listeners_and_stalls():
