@@ -6,27 +6,36 @@ Needs two CPUs, and what scripts/bench-overhead.py needs.
 
 import argparse
 import os
+import subprocess
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median, quantiles
 
 from bench.peers import Timer, build, paired_rounds, parse_arguments, peers, print_table
 from bench.servers import Server, charged_ns, free_port, running_nginx, serving
 
-REQUESTS = {"nginx": "GET /page HTTP/1.1\r\nHost: bench\r\n\r\n", "Redis": "SET key value\r\n"}
+# With a bare GET or SET, one core of client cannot keep Redis busy.
+REQUESTS = {"nginx": "GET /page HTTP/1.1\r\nHost: bench\r\n\r\n", "Redis": "LRANGE list 0 -1\r\n"}
 
 
-def running(name: str, cpu: int, folder: Path) -> AbstractContextManager[Server]:
+@contextmanager
+def running(name: str, cpu: int, folder: Path) -> Iterator[Server]:
     """Each is one process, so that every peer traces the one that works."""
     if name == "nginx":
         (folder / "page").write_text("x" * 1024)
-        return running_nginx(folder, cpu, site="keepalive_requests 1000000000;")
+        with running_nginx(folder, cpu, site="keepalive_requests 1000000000;") as nginx:
+            yield nginx
+        return
     port = free_port()
     flags = "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder
-    return serving(port, cpu, "redis-server", *flags)
+    with serving(port, cpu, "redis-server", *flags) as redis:
+        fill = ["redis-cli", "-p", str(port), "rpush", "list", *["x"] * 100]
+        subprocess.run(fill, stdout=subprocess.DEVNULL, check=True)
+        yield redis
 
 
 def column_for(name: str, folder: Path, arguments: argparse.Namespace) -> dict[str, str]:
