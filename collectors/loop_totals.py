@@ -14,7 +14,7 @@ MAX_LISTENERS = 256
 MAX_NAMED_COUNTS = 200
 OTHER_NAMES = "other"
 # A stall that was never seen to end may be only a thread on its way out, unless it is this long.
-_ABANDONED_STALL_NS = 1_000_000_000
+ABANDONED_STALL_NS = 1_000_000_000
 
 
 def add_named(totals: dict[str, int], counts: Mapping[str, int]) -> None:
@@ -102,4 +102,4 @@ class WorstStalls:
 
     def _stands(self, stall: StallRecord) -> bool:
         abandoned = stall.ongoing and stall not in self._latest
-        return not abandoned or stall.duration_ns >= _ABANDONED_STALL_NS
+        return not abandoned or stall.duration_ns >= ABANDONED_STALL_NS

@@ -28,6 +28,13 @@ def is_standard_output(path: Path) -> bool:
     return False
 
 
+def discard_writes_to(fd: int) -> None:
+    """For a stream that has gone, and that Python would flush again at exit."""
+    null_fd = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null_fd, fd)
+    os.close(null_fd)
+
+
 class OutputFile:
     """Checks the path at once, and touches it only at the first write. `-` is standard output.
 

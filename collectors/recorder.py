@@ -18,16 +18,15 @@ from loopprof.collectors.profile import Profile
 from loopprof.collectors.reader import ProfileParser
 from loopprof.collectors.records import Footer, Header, Process, Record
 from loopprof.collectors.target import CheckedPids
-from loopprof.collectors.tracer import Request, Session
+from loopprof.collectors.tracer import Request, Session, check_seconds
 from loopprof.collectors.tracers import choose_tracer, likeliest_tracer
 
 
 def _check(request: Request) -> None:
     if request.cgroup and not request.children:
         raise UsageError("a cgroup is traced whole. Leave out --no-children, or use -p.")
-    for flag, seconds in ("-d", request.duration_s), ("-i", request.interval_s):
-        if seconds is not None and not 0.001 <= seconds <= 1e9:
-            raise UsageError(f"{flag} takes a number of seconds, 0.001 or more, not {seconds:g}.")
+    check_seconds("-d", request.duration_s)
+    check_seconds("-i", request.interval_s)
 
 
 class Recorder:

@@ -166,6 +166,12 @@ class Interval(Struct, tag="interval", kw_only=True, omit_defaults=True):
     listeners: list[ListenerDelta] | None = None
     lost: dict[str, Count] = {}
 
+    @property
+    def charged_ns(self) -> int:
+        """All that the kernel charged, in a budget's gap too."""
+        gap_ns = self.unobserved.cpu_ns if self.unobserved else 0
+        return gap_ns + sum(thread.cpu_ns for thread in self.threads)
+
     def is_possible(self, histogram_bits: int) -> bool:
         """Whether its times run forwards, and its buckets are those of real durations."""
         histograms = [

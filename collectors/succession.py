@@ -12,14 +12,14 @@ import psutil
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.selection import Match, Selection
+from loopprof.collectors.zombies import is_zombie
 
 _LONGEST_PAUSE_S = 60
 
 
 def _has_exited(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
-        is_zombie = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
-        return is_zombie or not process.is_running()
+        return is_zombie(process) or not process.is_running()
     return True
 
 

@@ -125,9 +125,7 @@ def _coarse_low_ns(bucket: int, bits: int) -> int:
 
 def _step_of(source: Source, interval: Interval) -> Step:
     header = source.header
-    charged_ns = sum(thread.cpu_ns for thread in interval.threads)
-    charged_ns += interval.unobserved.cpu_ns if interval.unobserved else 0
-    step = Step(interval.start_ns, interval.end_ns, interval.covered_ns, charged_ns)
+    step = Step(interval.start_ns, interval.end_ns, interval.covered_ns, interval.charged_ns)
 
     weighted = weighted_window(source, interval) if header.budget else interval
     for thread in weighted.threads:

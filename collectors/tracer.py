@@ -4,6 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+from loopprof.collectors.errors import UsageError
+
+
+def check_seconds(flag: str, seconds: float | None) -> None:
+    if seconds is not None and not 0.001 <= seconds <= 1e9:
+        raise UsageError(f"{flag} takes a number of seconds, 0.001 or more, not {seconds:g}.")
+
 
 @dataclass(frozen=True)
 class Request:

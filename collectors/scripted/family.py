@@ -6,14 +6,13 @@ from contextlib import suppress
 import psutil
 
 from loopprof.collectors.records import Process
+from loopprof.collectors.zombies import is_zombie
 
 
 def _is_alive(process: psutil.Process) -> bool:
     try:
         # A leader that has exited is a zombie while its other threads go on.
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
+        return process.is_running() and not is_zombie(process)
     except psutil.NoSuchProcess:
         return False
     except psutil.AccessDenied:

@@ -11,6 +11,7 @@ import psutil
 from loopprof.collectors.errors import NoMatch
 from loopprof.collectors.search.candidates import only_server, servers_among
 from loopprof.collectors.target import is_kernel_thread
+from loopprof.collectors.zombies import is_zombie
 
 _OUR_PROGRAMS = ("loopprof", "loopprof-probe")
 _WRAPPERS = ("sudo", "doas")
@@ -33,9 +34,7 @@ def _names_of(process: psutil.Process) -> set[str]:
 
 
 def _can_be_traced(process: psutil.Process) -> bool:
-    # A leader that has exited is a zombie while its other threads go on.
-    dead = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
-    return not (dead or is_kernel_thread(process.pid) or _is_ours(process))
+    return not (is_zombie(process) or is_kernel_thread(process.pid) or _is_ours(process))
 
 
 def running_names() -> list[str]:

@@ -1,13 +1,12 @@
 """Runs a recording in a terminal: progress on standard error, and a clean end on a signal."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loopprof.collectors.output import STANDARD_OUTPUT, OutputFile
+from loopprof.collectors.output import STANDARD_OUTPUT, OutputFile, discard_writes_to
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.records import Header, Interval, Record
 from loopprof.reports.words import duration, plural, printable
@@ -26,9 +25,7 @@ def _show(text: str) -> None:
         print(text, end="", file=sys.stderr, flush=True)
     except OSError:
         # The text stays in the buffer, and would fail again, and change the status, at exit.
-        null_fd = os.open(os.devnull, os.O_WRONLY)
-        os.dup2(null_fd, sys.stderr.fileno())
-        os.close(null_fd)
+        discard_writes_to(sys.stderr.fileno())
 
 
 def _attached_line(header: Header, duration_s: float | None) -> str:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from loopprof.collectors.budget import parse_budget
-from loopprof.collectors.errors import UsageError
+from loopprof.collectors.output import discard_writes_to
+from loopprof.collectors.tracer import check_seconds
 from loopprof.commands import selecting
 from loopprof.commands.recording import say, stopping_on_signals
 from loopprof.commands.tracer_options import BudgetOption, TracerOption
@@ -44,7 +45,7 @@ def _show_plain(session: "Session", by: "Grouping | None") -> int:
         print_snapshots(session, by)
     except BrokenPipeError:
         # The reader has seen enough. Python's own last flush must not complain either.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_writes_to(sys.stdout.fileno())
     return 0
 
 
@@ -78,8 +79,7 @@ def top(
     from loopprof.top.session import Session
 
     selection = selecting.selection_from(pids, cgroup, container, port, name)
-    if duration_s is not None and not 0.001 <= duration_s <= 1e9:
-        raise UsageError(f"-d takes a number of seconds, 0.001 or more, not {duration_s:g}.")
+    check_seconds("-d", duration_s)
     share = None if budget is None else parse_budget(budget)
     is_live = _has_screen()
     status = 0

@@ -38,10 +38,7 @@ def count_interval(ledger: Ledger, interval: Interval, recording: Source, scale:
 
 def _count_target(ledger: Ledger, source: Source, interval: Interval, scale: Scale) -> None:
     if "charge" in source.header.measures:
-        # The charge is known for a budget's gaps too.
-        gap_ns = (interval.unobserved or Unobserved()).cpu_ns
-        charged_ns = gap_ns + sum(thread.cpu_ns for thread in interval.threads)
-        ledger.add(catalog.TARGET_CPU, charged_ns / 1e9)
+        ledger.add(catalog.TARGET_CPU, interval.charged_ns / 1e9)
     if "switches" in source.header.measures:
         switches = sum(thread.switches for thread in interval.threads)
         ledger.add(catalog.TARGET_SWITCHES, scale.count(switches))

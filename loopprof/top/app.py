@@ -1,7 +1,6 @@
 """The live view in a terminal: Textual takes the screen and the keys, and gives them back."""
 
 import asyncio
-import os
 import sys
 import threading
 import time
@@ -17,6 +16,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.output import discard_writes_to
 from loopprof.reports.groups import Grouping
 from loopprof.top.drawing import Line
 from loopprof.top.journal import Journal
@@ -187,7 +187,7 @@ class TopApp(App[None], inherit_bindings=False):
     def _quit_if_hung_up(self) -> None:
         if not sys.__stdin__ or not sys.__stdin__.isatty():
             # Textual's last words to the terminal would fail.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            discard_writes_to(2)
             self.exit()
 
     def _start_saving(self, path: Path | None) -> None:

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from loopprof.collectors.loop_totals import ABANDONED_STALL_NS, MAX_STALLS
 from loopprof.collectors.profile import Profile, Source
 from loopprof.collectors.records import StallRecord
 from loopprof.collectors.symbols import name_functions
-from loopprof.reports.findings.latency import CRITICAL_STALL_NS
 from loopprof.reports.health import health_of
 from loopprof.reports.loop_model import Stall
 from loopprof.reports.loops import loops_in
 from loopprof.reports.stalls import stalls_of
 
 HISTORY_S = 120
-MAX_STALLS = 100
 
 # The utilization of each loop in one second, by its thread.
 Second = dict[int, float | None]
@@ -54,7 +53,7 @@ class History:
             (each.record.tid, each.record.start_ns): each
             for each in self.stalls
             # As in a report, a short one that never ends is only a thread on its way out.
-            if not each.stall.ongoing or each.stall.duration_ns >= CRITICAL_STALL_NS
+            if not each.stall.ongoing or each.stall.duration_ns >= ABANDONED_STALL_NS
         }
         records = {(r.tid, source.clock_time(r.start_ns)): r for r in source.stalls.worst_first()}
         for stall in stalls_of(loops_in(source)) if records else []:
