@@ -6,15 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
-from loopprof.collectors.budget import check_budget
+from loopprof.collectors.budget.session import check_budget
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
-from loopprof.collectors.profile import Profile
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.records import Footer, Header, Interval, Record
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.records import Footer, Header, Interval, Record
-from loopprof.collectors.selection import Match, Selection
-from loopprof.collectors.succession import Succession
-from loopprof.collectors.tracer import Request
-from loopprof.collectors.tracers import choose_tracer, likeliest_tracer
+from loopprof.collectors.targets.selection import Match, Selection
+from loopprof.collectors.targets.succession import Succession
+from loopprof.collectors.tracers.choice import choose_tracer, likeliest_tracer
+from loopprof.collectors.tracers.interface import Request
 
 # A restart is usually quick. After that, searches are spaced out: each reads much of /proc.
 _PAUSE_STEP_S = 0.1

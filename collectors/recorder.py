@@ -7,19 +7,19 @@ from pathlib import Path
 
 import msgspec
 
-from loopprof.collectors.budget import BudgetSession
-from loopprof.collectors.calibration_store import embedding, load_stored
+from loopprof.collectors.budget.session import BudgetSession
+from loopprof.collectors.calibration.store import embedding, load_stored
 from loopprof.collectors.errors import LoopprofError, PrivilegeError, UsageError
-from loopprof.collectors.function_names import function_names_line
-from loopprof.collectors.launch import ParkedCommand
-from loopprof.collectors.libbpf import LibbpfTracer
-from loopprof.collectors.output import OutputFile
-from loopprof.collectors.profile import Profile
-from loopprof.collectors.reader import ProfileParser
-from loopprof.collectors.records import Footer, Header, Process, Record
-from loopprof.collectors.target import CheckedPids
-from loopprof.collectors.tracer import Request, Session, check_seconds
-from loopprof.collectors.tracers import choose_tracer, likeliest_tracer
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.records import Footer, Header, Process, Record
+from loopprof.collectors.output.file import OutputFile
+from loopprof.collectors.reading.reader import ProfileParser
+from loopprof.collectors.symbols.function_names import function_names_line
+from loopprof.collectors.targets.launch import ParkedCommand
+from loopprof.collectors.targets.pids import CheckedPids
+from loopprof.collectors.tracers.choice import choose_tracer, likeliest_tracer
+from loopprof.collectors.tracers.interface import Request, Session, check_seconds
+from loopprof.collectors.tracers.libbpf import LibbpfTracer
 
 
 def _check(request: Request) -> None:

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-from loopprof.collectors.calibration_store import supply_calibration
+from loopprof.collectors.calibration.store import supply_calibration
 from loopprof.collectors.errors import UsageError
-from loopprof.collectors.reader import read_profile
+from loopprof.collectors.model.records import Header, Record
+from loopprof.collectors.model.timeline import Timeline
+from loopprof.collectors.reading.reader import read_profile
+from loopprof.collectors.reading.time_range import Moment, Window
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.records import Header, Record
-from loopprof.collectors.selection import resolve_unless_launching
-from loopprof.collectors.timeline import Timeline
-from loopprof.collectors.tracer import Request
-from loopprof.collectors.window import Moment, Window
+from loopprof.collectors.targets.selection import resolve_unless_launching
+from loopprof.collectors.tracers.interface import Request
 from loopprof.reports.analysis import Analysis
 from loopprof.reports.build import build_report
 from loopprof.reports.formats import EXPORTERS, RENDERERS, Format, TextFormat, as_bytes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopprof.collectors.calibration import CAUTIOUS_CALL_NS
+from loopprof.collectors.model.calibration import CAUTIOUS_CALL_NS
 from loopprof.reports.document import Block, Paragraph
 from loopprof.reports.model import Report, Sampling
 from loopprof.reports.words import duration, percent, plural, ratio

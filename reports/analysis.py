@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from loopprof.collectors.profile import Profile
-from loopprof.collectors.timeline import Timeline
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.timeline import Timeline
 from loopprof.reports.groups import Grouping
 from loopprof.reports.model import Report
 

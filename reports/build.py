@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from loopprof.collectors.profile import Profile
+from loopprof.collectors.model.profile import Profile
 from loopprof.reports import flat
 from loopprof.reports.correction import Corrector
 from loopprof.reports.groups import Grouping, groups_of

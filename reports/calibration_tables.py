@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from loopprof.collectors.calibration import Calibration, Figure, Regime
+from loopprof.collectors.model.calibration import Calibration, Figure, Regime
 from loopprof.reports.document import Block, Heading, Paragraph, Table
 from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from loopprof.collectors.calibration import Costs, Figure, call_rate
-from loopprof.collectors.histogram import Histogram
+from loopprof.collectors.model.calibration import Costs, Figure, call_rate
+from loopprof.collectors.model.histogram import Histogram
+from loopprof.collectors.model.profile import Profile, Source, Thread
 from loopprof.collectors.phrases import listed
-from loopprof.collectors.profile import Profile, Source, Thread
 from loopprof.reports import flat
 from loopprof.reports.estimates import Estimate, calls_of
 from loopprof.reports.model import Correction, Cpu, Sampling, Syscall

@@ -8,9 +8,9 @@ less CPU of its own in the windows.
 import math
 from dataclasses import replace
 
-from loopprof.collectors.calibration import Costs, Figure, assumed_overhead_ns
-from loopprof.collectors.profile import Source, Thread
-from loopprof.collectors.sampling import MOST_TRACER_SHARE, Moments, scaled_call
+from loopprof.collectors.model.calibration import Costs, Figure, assumed_overhead_ns
+from loopprof.collectors.model.profile import Source, Thread
+from loopprof.collectors.model.sampling import MOST_TRACER_SHARE, Moments, scaled_call
 
 # A server that the tracer slows finds more events at each wait, and so waits less often. We have
 # seen that take up to this many times the tracer's share of the CPU off the count.

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from loopprof.collectors.calibration import Figure
-from loopprof.collectors.histogram import Histogram
-from loopprof.collectors.profile import CallTotals, Profile, Thread
+from loopprof.collectors.model.calibration import Figure
+from loopprof.collectors.model.histogram import Histogram
+from loopprof.collectors.model.profile import CallTotals, Profile, Thread
 from loopprof.reports.model import Cpu, Role, Syscall
 
 ROLES = ("wait", "control", "accept", "receive", "send", "other")

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from loopprof.collectors.model.profile import OTHER_THREADS_NAME
 from loopprof.collectors.phrases import listed
-from loopprof.collectors.profile import OTHER_THREADS_NAME
 from loopprof.reports.document import Block, Heading, Table
 from loopprof.reports.loop_model import Finding, Listener, Located, Loop
 from loopprof.reports.model import Origin, Report

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.profile import Profile, Thread
+from loopprof.collectors.model.profile import Profile, Thread
 from loopprof.reports import flat
 from loopprof.reports.correction import Corrector
 from loopprof.reports.model import Group

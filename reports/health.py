@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from loopprof.collectors.loop_totals import ListenerTotals
-from loopprof.collectors.profile import Profile, Source
+from loopprof.collectors.model.loop_totals import ListenerTotals
+from loopprof.collectors.model.profile import Profile, Source
 from loopprof.reports.findings import diagnose
 from loopprof.reports.findings.scene import Scene
 from loopprof.reports.loop_model import Finding, Listener, Located, Loop, Stall

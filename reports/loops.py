@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from loopprof.collectors.loop_totals import LoopTotals
-from loopprof.collectors.profile import Source, Thread
-from loopprof.collectors.records import StallRecord
+from loopprof.collectors.model.loop_totals import LoopTotals
+from loopprof.collectors.model.profile import Source, Thread
+from loopprof.collectors.model.records import StallRecord
 from loopprof.reports.loop_model import Loop
 from loopprof.reports.words import ratio
 

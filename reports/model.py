@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from loopprof.collectors.calibration import Figure
-from loopprof.collectors.records import Target
+from loopprof.collectors.model.calibration import Figure
+from loopprof.collectors.model.records import Target
 from loopprof.reports.loop_model import Finding, Listener, Located, Loop, Stall
 
 REPORT_FORMAT = 1

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from loopprof.collectors.profile import Profile, Source
+from loopprof.collectors.model.profile import Profile, Source
 from loopprof.reports.estimates import calls_of
 from loopprof.reports.model import Origin
 

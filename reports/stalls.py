@@ -1,6 +1,6 @@
 """Tells which long iterations are a loop's stalls, and of what kind."""
 
-from loopprof.collectors.records import Frame, StallRecord
+from loopprof.collectors.model.records import Frame, StallRecord
 from loopprof.reports.loop_model import StackFrame, Stall, StallKind
 from loopprof.reports.loops import LoopThreads
 

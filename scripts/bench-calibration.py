@@ -24,12 +24,12 @@ from typing import cast
 from bench.servers import PROGRAMS, running_nginx
 
 import loopprof
-from loopprof.collectors.calibration import Calibration, Figure
-from loopprof.collectors.calibration_store import read_calibrations, store
-from loopprof.collectors.profile import Profile
-from loopprof.collectors.reader import ProfileParser
-from loopprof.collectors.records import Interval
-from loopprof.collectors.tracers import choose_tracer
+from loopprof.collectors.calibration.store import read_calibrations, store
+from loopprof.collectors.model.calibration import Calibration, Figure
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.records import Interval
+from loopprof.collectors.reading.reader import ProfileParser
+from loopprof.collectors.tracers.choice import choose_tracer
 from loopprof.lab import fit
 from loopprof.lab.bursts import Burst, TimedServer, Workload, send_load, server_cpu, twin_servers
 from loopprof.lab.calibration import HOT, MECHANISM, gather

@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 import loopprof
-from loopprof.collectors.histogram import Histogram, bucket_of
+from loopprof.collectors.model.histogram import Histogram, bucket_of
 from support.cli import LOOPPROF, assert_refused, calls_in, report_of, run
 from support.profiles import FOOTER, header, interval, thread, write_profile
 

@@ -7,12 +7,12 @@ from urllib.parse import quote
 
 import typer
 
-from loopprof.collectors.calibration import Calibration
-from loopprof.collectors.calibration_store import Calibrations, store, store_folder
+from loopprof.collectors.calibration.store import Calibrations, store, store_folder
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.collectors.output import OutputFile
-from loopprof.collectors.tracer import Tracer
-from loopprof.collectors.tracers import choose_tracer
+from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.output.file import OutputFile
+from loopprof.collectors.tracers.choice import choose_tracer
+from loopprof.collectors.tracers.interface import Tracer
 from loopprof.commands.recording import say
 from loopprof.reports.calibration_tables import lay_out_calibrations
 from loopprof.reports.document import as_markdown, as_text

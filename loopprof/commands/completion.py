@@ -9,7 +9,7 @@ from typer.models import ParameterInfo
 
 
 def _tracers() -> list[str]:
-    from loopprof.collectors.tracers import TRACERS
+    from loopprof.collectors.tracers.choice import TRACERS
 
     return [tracer.name for tracer in TRACERS]
 
@@ -27,7 +27,7 @@ def _recipes() -> list[str]:
 
 
 def _running_programs() -> list[str]:
-    from loopprof.collectors.search.by_name import running_names
+    from loopprof.collectors.targets.search.by_name import running_names
 
     # Any user can name a process, and the shell puts what we offer on the command line unquoted.
     return [name for name in running_names() if shlex.quote(name) == name]

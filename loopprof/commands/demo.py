@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from loopprof.collectors.output import is_standard_output
+from loopprof.collectors.output.file import is_standard_output
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.tracer import Request
+from loopprof.collectors.tracers.interface import Request
 from loopprof.commands.recording import print_report, run_with_progress, say
 from loopprof.lab.load import LoadOptions, running_load
 from loopprof.lab.server import ServerOptions, running_server

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.collectors.output import OutputFile
+from loopprof.collectors.output.file import OutputFile
 from loopprof.commands.recording import say
 
 REGRESSION_STATUS = 3

@@ -3,7 +3,7 @@
 import typer
 
 from loopprof.collectors.errors import LoopprofError, PrivilegeError
-from loopprof.collectors.tracers import TRACERS
+from loopprof.collectors.tracers.choice import TRACERS
 from loopprof.reports.words import printable
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from loopprof.addresses import format_address, parse_listen
-from loopprof.collectors.budget import parse_budget
+from loopprof.collectors.budget.session import parse_budget
 from loopprof.collectors.errors import UsageError
 from loopprof.commands import selecting
 from loopprof.commands.recording import say, stopping_on_signals

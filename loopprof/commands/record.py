@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
-from loopprof.collectors.budget import parse_budget
-from loopprof.collectors.output import is_standard_output
+from loopprof.collectors.budget.session import parse_budget
+from loopprof.collectors.output.file import is_standard_output
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.selection import resolve_unless_launching
-from loopprof.collectors.target import parse_pids
-from loopprof.collectors.tracer import Request
+from loopprof.collectors.targets.pids import parse_pids
+from loopprof.collectors.targets.selection import resolve_unless_launching
+from loopprof.collectors.tracers.interface import Request
 from loopprof.commands import selecting
 from loopprof.commands.recording import print_report, run_with_progress, say
 from loopprof.commands.tracer_options import BudgetOption, TracerOption

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loopprof.collectors.output import STANDARD_OUTPUT, OutputFile, discard_writes_to
+from loopprof.collectors.model.records import Header, Interval, Record
+from loopprof.collectors.output.file import STANDARD_OUTPUT, OutputFile, discard_writes_to
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.records import Header, Interval, Record
 from loopprof.reports.words import duration, plural, printable
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from loopprof.collectors.selection import Selection
-from loopprof.collectors.target import parse_pids
+from loopprof.collectors.targets.pids import parse_pids
+from loopprof.collectors.targets.selection import Selection
 
 
 def _option(*flags: str, metavar: str, help: str) -> Any:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from loopprof.collectors.budget import parse_budget
-from loopprof.collectors.output import discard_writes_to
-from loopprof.collectors.tracer import check_seconds
+from loopprof.collectors.budget.session import parse_budget
+from loopprof.collectors.output.file import discard_writes_to
+from loopprof.collectors.tracers.interface import check_seconds
 from loopprof.commands import selecting
 from loopprof.commands.recording import say, stopping_on_signals
 from loopprof.commands.tracer_options import BudgetOption, TracerOption

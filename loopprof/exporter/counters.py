@@ -6,9 +6,9 @@ learns more, which a counter must never do.
 
 import re
 
-from loopprof.collectors.profile import Profile, Source
-from loopprof.collectors.records import Interval, Unobserved
-from loopprof.collectors.sampling import window_overhead_ns
+from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.records import Interval, Unobserved
+from loopprof.collectors.model.sampling import window_overhead_ns
 from loopprof.exporter import catalog
 from loopprof.exporter.ledger import Labels, Ledger
 from loopprof.exporter.scaling import Scale, is_calibrated

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from loopprof.collectors.profile import Profile, Source
-from loopprof.collectors.records import Header, Interval, ThreadDelta
+from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.records import Header, Interval, ThreadDelta
 from loopprof.exporter import catalog
 from loopprof.exporter.counters import loop_labels
 from loopprof.exporter.ledger import Labels, Ledger

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from prometheus_client import core
 
-from loopprof.collectors.histogram import bucket_bounds_ns
+from loopprof.collectors.model.histogram import bucket_bounds_ns
 from loopprof.exporter.catalog import Metric
 from loopprof.reports.words import printable
 

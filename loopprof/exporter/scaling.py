@@ -6,10 +6,10 @@ As in a report, time goes by time and work by the CPU charged, which is known fo
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from loopprof.collectors.profile import Source
-from loopprof.collectors.records import Interval
-from loopprof.collectors.sampling import MOST_TRACER_SHARE, window_overhead_ns
-from loopprof.collectors.switching import WINDOW_STEP_NS
+from loopprof.collectors.budget.switching import WINDOW_STEP_NS
+from loopprof.collectors.model.profile import Source
+from loopprof.collectors.model.records import Interval
+from loopprof.collectors.model.sampling import MOST_TRACER_SHARE, window_overhead_ns
 
 # How much of its memory the scaler keeps at each window. One window's charge is mostly noise.
 _MEMORY = 0.95

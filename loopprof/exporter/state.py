@@ -7,9 +7,9 @@ from pathlib import Path
 from prometheus_client import core
 from prometheus_client.registry import Collector
 
-from loopprof.collectors.profile import Profile, Source
-from loopprof.collectors.recent import Recent
-from loopprof.collectors.records import Header, Interval, Record
+from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.recent import Recent
+from loopprof.collectors.model.records import Header, Interval, Record
 from loopprof.exporter import catalog
 from loopprof.exporter.counters import count_interval
 from loopprof.exporter.gauges import for_gauges, set_recent_gauges

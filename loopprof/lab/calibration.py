@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from loopprof.collectors.calibration import Calibration
-from loopprof.collectors.switching import SwitchableTracer
-from loopprof.collectors.tracer import Tracer
+from loopprof.collectors.budget.switching import SwitchableTracer
+from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.tracers.interface import Tracer
 from loopprof.lab.bursts import Workload, twin_servers
 from loopprof.lab.estimators import is_quiet_enough
 from loopprof.lab.fit import fit_regime

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from scipy import stats
 
-from loopprof.collectors.calibration import Figure, Precision
+from loopprof.collectors.model.calibration import Figure, Precision
 from loopprof.reports.diff.significance import f_test_p
 
 _TRIMMED_SHARE = 0.2

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
-from loopprof.collectors.calibration import Figure, Precision, Regime
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.histogram import bucket_bounds_ns
-from loopprof.collectors.syscalls import roles_on
+from loopprof.collectors.model.calibration import Figure, Precision, Regime
+from loopprof.collectors.model.histogram import bucket_bounds_ns
+from loopprof.collectors.tracers.syscalls import roles_on
 from loopprof.lab.bursts import Burst
 from loopprof.lab.estimators import LEAST_SAMPLES, added, as_cost, compare_precision, trimmed_mean
 from loopprof.lab.trials import Evidence, Pair, Reading

@@ -4,7 +4,7 @@ from itertools import product
 from pathlib import Path
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.safe_paths import make_private_folder
+from loopprof.collectors.output.safe_paths import make_private_folder
 
 # server-under-test/load/workload.c draws from the same ranges.
 _DIRECTORIES = range(10)

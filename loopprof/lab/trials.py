@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import TypeVar
 
+from loopprof.collectors.budget.switching import Gap, Switch, SwitchableTracer
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.profile import Profile, Source
-from loopprof.collectors.reader import ProfileParser
-from loopprof.collectors.records import Header, Interval
-from loopprof.collectors.switching import Gap, Switch, SwitchableTracer
-from loopprof.collectors.tracer import Request, Tracer
+from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.records import Header, Interval
+from loopprof.collectors.reading.reader import ProfileParser
+from loopprof.collectors.tracers.interface import Request, Tracer
 from loopprof.lab.bursts import Burst, TimedServer, Workload
 from loopprof.lab.estimators import LEAST_SAMPLES
 

@@ -16,7 +16,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.output import discard_writes_to
+from loopprof.collectors.output.file import discard_writes_to
 from loopprof.reports.groups import Grouping
 from loopprof.top.drawing import Line
 from loopprof.top.journal import Journal

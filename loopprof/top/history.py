@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from loopprof.collectors.loop_totals import ABANDONED_STALL_NS, MAX_STALLS
-from loopprof.collectors.profile import Profile, Source
-from loopprof.collectors.records import StallRecord
-from loopprof.collectors.symbols import name_functions
+from loopprof.collectors.model.loop_totals import ABANDONED_STALL_NS, MAX_STALLS
+from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.records import StallRecord
+from loopprof.collectors.symbols.elf import name_functions
 from loopprof.reports.health import health_of
 from loopprof.reports.loop_model import Stall
 from loopprof.reports.loops import loops_in

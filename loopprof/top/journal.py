@@ -11,9 +11,9 @@ from typing import BinaryIO
 
 import msgspec
 
-from loopprof.collectors.calibration import Calibration
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.records import Footer, Header, Interval, Record
+from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.model.records import Footer, Header, Interval, Record
 from loopprof.reports.words import duration
 
 # Two parts are kept, so that a forgotten `top` cannot fill a server's disk.

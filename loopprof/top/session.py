@@ -12,9 +12,9 @@ import psutil
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.following import Follower
-from loopprof.collectors.profile import Profile
-from loopprof.collectors.records import Footer, Header, Record
-from loopprof.collectors.selection import Selection
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.records import Footer, Header, Record
+from loopprof.collectors.targets.selection import Selection
 from loopprof.top.journal import Journal
 from loopprof.top.watch import Watch
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from loopprof.collectors.calibration import Calibration
-from loopprof.collectors.function_names import function_names_line
-from loopprof.collectors.profile import Profile, Source
-from loopprof.collectors.reader import ProfileParser
-from loopprof.collectors.recent import Recent
-from loopprof.collectors.records import Header, Interval, Record
+from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.recent import Recent
+from loopprof.collectors.model.records import Header, Interval, Record
+from loopprof.collectors.reading.reader import ProfileParser
+from loopprof.collectors.symbols.function_names import function_names_line
 from loopprof.reports.build import build_report
 from loopprof.reports.groups import Grouping
 from loopprof.reports.model import Report

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from loopprof.collectors.profile import Source
+from loopprof.collectors.model.profile import Source
 from loopprof.reports.loop_model import Listener, Stall
 from loopprof.reports.loops import LoopThreads
 

@@ -1,6 +1,6 @@
 """The page of `loopprof calibrate`."""
 
-from loopprof.collectors.calibration import Calibration
+from loopprof.collectors.model.calibration import Calibration
 from loopprof.reports.calibration_tables import HOW_TO_READ, conditions, subject_of, tables
 from loopprof.reports.page.frame import Section, as_page
 from loopprof.reports.plots.calibration import calibration_chart

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from loopprof.collectors.calibration import Calibration
+from loopprof.collectors.model.calibration import Calibration
 from loopprof.reports import fleet, health_layout, layout
 from loopprof.reports.accuracy import tracing_cost
 from loopprof.reports.analysis import Analysis

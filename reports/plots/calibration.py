@@ -6,7 +6,7 @@ import matplotlib.figure
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from loopprof.collectors.calibration import Calibration, Figure, Regime
+from loopprof.collectors.model.calibration import Calibration, Figure, Regime
 from loopprof.reports.calibration_tables import subject_of
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart

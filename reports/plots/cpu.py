@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from loopprof.collectors.profile import Source
-from loopprof.collectors.timeline import Step
+from loopprof.collectors.model.profile import Source
+from loopprof.collectors.model.timeline import Step
 from loopprof.reports.analysis import Analysis
 from loopprof.reports.correction import Corrector
 from loopprof.reports.flat import best_cpu_ns

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from loopprof.collectors.loop_totals import ListenerTotals
-from loopprof.collectors.records import StallRecord
-from loopprof.collectors.timeline import MAX_ROWS, LoopStep, Step
+from loopprof.collectors.model.loop_totals import ListenerTotals
+from loopprof.collectors.model.records import StallRecord
+from loopprof.collectors.model.timeline import MAX_ROWS, LoopStep, Step
 from loopprof.reports.loops import LoopThreads, loops_in
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
-from loopprof.collectors.histogram import Histogram, bucket_bounds_ns, bucket_of
-from loopprof.collectors.timeline import LATENCY_BITS
+from loopprof.collectors.model.histogram import Histogram, bucket_bounds_ns, bucket_of
+from loopprof.collectors.model.timeline import LATENCY_BITS
 from loopprof.reports.analysis import Analysis
 from loopprof.reports.correction import Corrector
 from loopprof.reports.flat import histograms_of

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MultipleLocator
 from numpy.typing import NDArray
 
-from loopprof.collectors.profile import Profile, Source
-from loopprof.collectors.timeline import MAX_STEPS, Step, Timeline
+from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.timeline import MAX_STEPS, Step, Timeline
 from loopprof.reports.origins import labels_of
 from loopprof.reports.plots.style import is_narrow, plain_ticks
 from loopprof.reports.words import duration

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import loopprof
-from loopprof.collectors.budget import Controller
+from loopprof.collectors.budget.session import Controller
 from loopprof.lab.load import LoadOptions, running_load
 from loopprof.lab.server import running_server
 from support.calibrations import calibration

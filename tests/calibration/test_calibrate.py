@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from loopprof import LoopprofError
 from loopprof.cli import application
-from loopprof.collectors.calibration import Calibration
-from loopprof.collectors.calibration_store import stored_path
-from loopprof.collectors.tracers import choose_tracer
+from loopprof.collectors.calibration.store import stored_path
+from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.tracers.choice import choose_tracer
 from loopprof.lab import calibration as lab
 from loopprof.lab import trials
 from support.calibrations import calibration, figure, regime

@@ -7,7 +7,7 @@ import math
 import pytest
 
 import loopprof
-from loopprof.collectors.calibration_store import stored_path
+from loopprof.collectors.calibration.store import stored_path
 from support.calibrations import as_file, calibration, regime
 from support.cli import assert_refused, calls_in, report_of, run
 from support.profiles import FOOTER, header, interval, thread, write_profile

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from scipy import stats
 
-from loopprof.collectors.calibration import Figure
+from loopprof.collectors.model.calibration import Figure
 from loopprof.lab import fit
 from loopprof.lab.estimators import as_cost, compare_precision, is_quiet_enough, trimmed_mean
 from loopprof.lab.trials import Evidence, Pair, in_random_order

@@ -9,9 +9,9 @@ import sys
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
-from loopprof.collectors.histogram import bucket_of
-from loopprof.collectors.profile import Profile
-from loopprof.collectors.reader import ProfileParser
+from loopprof.collectors.model.histogram import bucket_of
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.reading.reader import ProfileParser
 from loopprof.exporter import catalog
 from loopprof.exporter.state import State
 from support.calibrations import calibration

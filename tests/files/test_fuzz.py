@@ -10,7 +10,7 @@ import pytest
 
 from loopprof.api import analyse
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.window import WHOLE, Window
+from loopprof.collectors.reading.time_range import WHOLE, Window
 from loopprof.reports.formats import Format, as_bytes
 from support.cli import REPOSITORY
 from support.fuzzing import damaged

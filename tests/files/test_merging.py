@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 import loopprof
-from loopprof.collectors.histogram import bucket_of
+from loopprof.collectors.model.histogram import bucket_of
 from support.calibrations import calibration
 from support.cli import assert_refused, report_of, run
 from support.profiles import (

@@ -8,10 +8,10 @@ import pytest
 
 import loopprof
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.loop_totals import MAX_LISTENERS, MAX_NAMED_COUNTS
-from loopprof.collectors.profile import MAX_CALL_NAMES, MAX_THREADS
-from loopprof.collectors.reader import read_profile
-from loopprof.collectors.window import Window
+from loopprof.collectors.model.loop_totals import MAX_LISTENERS, MAX_NAMED_COUNTS
+from loopprof.collectors.model.profile import MAX_CALL_NAMES, MAX_THREADS
+from loopprof.collectors.reading.reader import read_profile
+from loopprof.collectors.reading.time_range import Window
 from support.cli import REPOSITORY, assert_refused, run
 from support.profiles import FOOTER, SECOND_NS, START_NS, header, interval, thread, write_profile
 

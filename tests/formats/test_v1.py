@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import loopprof
-from loopprof.collectors.calibration_store import read_calibrations
+from loopprof.collectors.calibration.store import read_calibrations
 from loopprof.lab.experiment.outcome import outcome_of
 from loopprof.lab.experiment.plan import plan_of
 from loopprof.lab.experiment.recipe import read_recipe

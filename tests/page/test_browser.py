@@ -10,7 +10,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from loopprof.cli import application
-from loopprof.collectors.calibration import Calibration
+from loopprof.collectors.model.calibration import Calibration
 from loopprof.reports.page.calibration import calibration_page
 from support.calibrations import calibration
 from support.cli import REPOSITORY, run

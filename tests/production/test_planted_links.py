@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.output import OutputFile
-from loopprof.collectors.safe_paths import make_private_folder
+from loopprof.collectors.output.file import OutputFile
+from loopprof.collectors.output.safe_paths import make_private_folder
 from support.cli import LOOPPROF, assert_refused, report_of, run
 
 pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]

@@ -11,9 +11,9 @@ import pytest
 
 import loopprof
 from loopprof.collectors.bundled import bundled_file
-from loopprof.collectors.calibration_store import load_stored, store_folder, stored_path
-from loopprof.collectors.records import Frame, StallRecord
-from loopprof.collectors.symbols import name_functions
+from loopprof.collectors.calibration.store import load_stored, store_folder, stored_path
+from loopprof.collectors.model.records import Frame, StallRecord
+from loopprof.collectors.symbols.elf import name_functions
 from support.cli import LOOPPROF, assert_refused, recording, report_of, wait_for
 from support.processes import children_of
 from support.stepper import steps_by_pid, tell
@@ -153,8 +153,8 @@ import subprocess, sys, time
 from pathlib import Path
 from loopprof import LoopprofError
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.records import Header
-from loopprof.collectors.tracer import Request
+from loopprof.collectors.model.records import Header
+from loopprof.collectors.tracers.interface import Request
 
 stepper, profile, when = sys.argv[1:]
 def start():

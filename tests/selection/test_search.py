@@ -12,8 +12,8 @@ import pytest
 
 import loopprof
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
-from loopprof.collectors.search import by_cgroup
-from loopprof.collectors.selection import Selection
+from loopprof.collectors.targets.search import by_cgroup
+from loopprof.collectors.targets.selection import Selection
 from support.cli import LOOPPROF, assert_refused, finish, recording, run
 from support.processes import children_of
 from support.stepper import steps_by_pid, tell

@@ -1,8 +1,8 @@
 """A profile with something for every part of a page, and ways to look inside one."""
 
 from loopprof import api
-from loopprof.collectors.histogram import bucket_of
-from loopprof.collectors.window import Window
+from loopprof.collectors.model.histogram import bucket_of
+from loopprof.collectors.reading.time_range import Window
 from support.profiles import ALL_MEASURES, SECOND_NS, START_NS, header, interval, thread
 
 HOSTILE_NAMES = ["<script>alert(1)</script>", "=1+1", "\x1b[2J", r"$\x$", "_under", "名前\ufffd"]

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from loopprof import api
-from loopprof.collectors.profile import Profile
-from loopprof.collectors.reader import ProfileParser
-from loopprof.collectors.recent import Recent
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.recent import Recent
+from loopprof.collectors.reading.reader import ProfileParser
 from loopprof.reports.build import build_report
 from support.calibrations import calibration
 from support.profiles import FOOTER, SECOND_NS, START_NS, header, interval, thread, write_profile

@@ -133,7 +133,7 @@ def test_a_password_is_asked_for_first_and_a_dead_probe_is_reported(terminal, id
     sudo.chmod(0o755)
     like_sudo = """
 import os
-from loopprof.collectors import libbpf
+from loopprof.collectors.tracers import libbpf
 os.environ["PATH"] = os.getcwd() + os.pathsep + os.environ["PATH"]
 libbpf.privileged = lambda command: ["sudo", *command]"""
     run_changed(terminal, like_sudo, "top", "-p", idle.pid, "--tracer", "libbpf")
@@ -149,7 +149,7 @@ libbpf.privileged = lambda command: ["sudo", *command]"""
 def test_a_failure_to_attach_leaves_the_screen_alone(terminal, idle):
     refused = """
 import sys
-from loopprof.collectors import libbpf
+from loopprof.collectors.tracers import libbpf
 libbpf.privileged = lambda command: ["sh", "-c", "echo no BPF here >&2; exit 1"]
 sys.modules["textual"] = None"""
     run_changed(terminal, refused, "top", "-p", idle.pid, "--tracer", "libbpf")

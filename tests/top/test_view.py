@@ -11,8 +11,8 @@ from rich.cells import cell_len
 
 from loopprof import api
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.profile import Profile
-from loopprof.collectors.reader import ProfileParser
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.reading.reader import ProfileParser
 from loopprof.top import journal as journal_module
 from loopprof.top.journal import Journal
 from loopprof.top.screen import Banner, draw_screen, is_roomy

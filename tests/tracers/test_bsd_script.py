@@ -15,7 +15,7 @@ from server.harness import build, settled
 
 import loopprof
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.scripted.dtrace import DTraceTracer
+from loopprof.collectors.tracers.scripted.dtrace import DTraceTracer
 from loopprof.lab.server import ServerOptions, running_server
 from support.cli import REPOSITORY
 from support.tracers import select_tracer

@@ -10,7 +10,7 @@ import pytest
 
 import loopprof
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.scripted.bpftrace import BpftraceTracer
+from loopprof.collectors.tracers.scripted.bpftrace import BpftraceTracer
 from support.attachment import Attachment
 from support.cli import (
     LOOPPROF,

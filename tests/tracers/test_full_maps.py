@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 import loopprof
-from loopprof.collectors.scripted import bcc, bpftrace
-from loopprof.collectors.scripted.dtrace import DTraceTracer
-from loopprof.collectors.scripted.tracer import write_edited
+from loopprof.collectors.tracers.scripted import bcc, bpftrace
+from loopprof.collectors.tracers.scripted.dtrace import DTraceTracer
+from loopprof.collectors.tracers.scripted.tracer import write_edited
 from support.cli import REPOSITORY
 from support.processes import wait_until_idle
 from support.tracers import with_script_tracers

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from loopprof.collectors.tracers import choose_tracer
+from loopprof.collectors.tracers.choice import choose_tracer
 from support.cli import LOOPPROF, assert_refused, calls_in, report_of
 
 pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]

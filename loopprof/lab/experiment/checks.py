@@ -6,7 +6,7 @@ import shutil
 import sys
 
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.collectors.tracers import TRACERS
+from loopprof.collectors.tracers.choice import TRACERS
 from loopprof.lab.experiment import network, pinning
 from loopprof.lab.experiment.config import OWN_CLIENT, Config
 from loopprof.lab.experiment.tracing import working_tracer

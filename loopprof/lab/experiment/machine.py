@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from loopprof.collectors.host import this_host
+from loopprof.collectors.tracers.host import this_host
 
 _LINUX_SETTINGS = (
     "net.core.somaxconn",

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from loopprof.collectors.reader import read_profile
+from loopprof.collectors.reading.reader import read_profile
 from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.plan import StagePlan
 from loopprof.lab.experiment.results import Run

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.collectors.reader import read_profile
+from loopprof.collectors.reading.reader import read_profile
 from loopprof.lab.experiment.metrics import METRICS
 from loopprof.lab.experiment.results import Run
 from loopprof.lab.experiment.store import PROFILE_SUFFIX, RUN_SUFFIX, profile_beside, read_run

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.collectors.safe_paths import make_private_folder
+from loopprof.collectors.output.safe_paths import make_private_folder
 from loopprof.lab.experiment.machine import Machine
 from loopprof.lab.experiment.plan import Cell, StagePlan
 from loopprof.lab.experiment.results import RUN_FORMAT, Run

@@ -12,10 +12,10 @@ from pathlib import Path
 import msgspec
 
 from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.model.records import Header, Interval, Record
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.records import Header, Interval, Record
-from loopprof.collectors.tracer import Request
-from loopprof.collectors.tracers import choose_tracer
+from loopprof.collectors.tracers.choice import choose_tracer
+from loopprof.collectors.tracers.interface import Request
 from loopprof.lab.experiment.config import Config
 
 

@@ -1,0 +1,1 @@
+"""Holds the cost of tracing to a share of the target's CPU."""

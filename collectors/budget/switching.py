@@ -1,0 +1,56 @@
+"""Drives a tracer that can attach and detach quickly. probes/libbpf/windows.h is the other end."""
+
+from collections.abc import Iterator
+from typing import Protocol, runtime_checkable
+
+import msgspec
+
+from loopprof.collectors.model.records import Record
+from loopprof.collectors.tracers.child import ProbeProcess
+from loopprof.collectors.tracers.interface import Request
+
+# The kernel's charge to a running thread lags by up to a tick. This is a whole number of ticks at
+# 100, 250, 300 and 1,000 Hz, so the lags at a window's two ends cancel.
+WINDOW_STEP_NS = 20_000_000
+
+
+@runtime_checkable
+class SwitchableTracer(Protocol):
+    def start_windows(self, request: Request, first_window_ns: int) -> ProbeProcess: ...
+
+
+class Gap(msgspec.Struct, tag="gap"):
+    """The time between two windows. The last two figures are those of Unobserved."""
+
+    start_ns: int
+    end_ns: int
+    cpu_ns: int
+    attached_ns: int
+
+
+Event = Record | Gap
+_decode_event = msgspec.json.Decoder(Event).decode
+
+
+class Switch:
+    """A running tracer, which starts with one window open."""
+
+    def __init__(self, tracer: SwitchableTracer, request: Request) -> None:
+        self._probe = tracer.start_windows(request, WINDOW_STEP_NS)
+
+    def events(self) -> Iterator[Event]:
+        """A Gap says that a window has opened, and an Interval that it has closed."""
+        # A line without its end means that the probe was killed, which `lines` goes on to raise.
+        return (_decode_event(line) for line in self._probe.lines() if line.endswith(b"\n"))
+
+    def ask_for_window(self, gap_ns: int, length_ns: int) -> None:
+        self._probe.send(b"%d %d\n" % (gap_ns, length_ns))
+
+    def end_window(self) -> None:
+        self.ask_for_window(0, 0)
+
+    def stop(self) -> None:
+        self._probe.stop()
+
+    def close(self) -> None:
+        self._probe.close()

@@ -1,0 +1,1 @@
+"""Keeps calibrations on disk."""

@@ -1,0 +1,1 @@
+"""Reads profiles, and the other files that can be read as one."""

@@ -1,0 +1,241 @@
+"""Reads profile files, a line at a time."""
+
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.records import (
+    FORMAT_VERSION,
+    Footer,
+    Functions,
+    Header,
+    Interval,
+    Record,
+)
+from loopprof.collectors.model.sampling import add_window
+from loopprof.collectors.phrases import encoding_hint
+from loopprof.collectors.reading.importing import profile_lines_of
+from loopprof.collectors.reading.merging import check_merge, name_files
+from loopprof.collectors.reading.time_range import WHOLE, Window
+from loopprof.collectors.symbols.function_names import add_function_names
+
+# A line of nothing but `{},` would take a hundred times its length in memory.
+MAX_LINE_OBJECTS = 250_000
+
+# Called for each interval inside the window, once the source's totals include it.
+IntervalHook = Callable[[Source, Interval], None]
+
+
+class _AnyRecord(msgspec.Struct):
+    type: str
+    format: int = 0
+
+
+_Stored = Record | Calibration | Functions
+_decode_record = msgspec.json.Decoder(_Stored).decode
+_decode_any = msgspec.json.Decoder(_AnyRecord).decode
+_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(_Stored)}
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def _decode(line: str | bytes) -> _Stored:
+    if len(line) > 2 * MAX_LINE_OBJECTS:
+        objects = line.count("{") if isinstance(line, str) else line.count(b"{")
+        if objects > MAX_LINE_OBJECTS:
+            raise msgspec.DecodeError(f"a line has over {MAX_LINE_OBJECTS:,} objects")
+    record: _Stored = _decode_record(line)
+    return record
+
+
+class ProfileParser:
+    """Adds the lines of one file, or of a running tracer, to a Profile."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        label: str,
+        window: Window = WHOLE,
+        on_interval: IntervalHook | None = None,
+    ) -> None:
+        # Its times of day get their date from the first header that has one.
+        self.window = window
+        self._profile = profile
+        self._label = label
+        self._on_interval = on_interval
+        self._bounds_ns = (0.0, 0.0)
+        self._source: Source | None = None
+        self._line_number = 0
+        self._first_damaged_line = 0
+        self._unknown_line = 0
+
+    def feed(self, line: str | bytes) -> Record | None:
+        """Returns the line's record, or None for a line that is blank, unknown or damaged."""
+        self._line_number += 1
+        if line.isspace():
+            return None
+        try:
+            record = _decode(line)
+        except _UNREADABLE as error:
+            self._skip(line, error)
+            return None
+        if isinstance(record, Header):
+            self._begin(record)
+            return record
+        if not (source := self._source):
+            raise self._not_a_profile()
+        if isinstance(record, Interval):
+            return record if self._add(source, record) else None
+        if isinstance(record, Footer):
+            source.complete = True
+            source.target_exited = record.reason == "target-exited"
+            return record
+        if isinstance(record, Calibration):
+            source.calibration = record
+        else:
+            source.functions |= dict(record.names)
+        return None
+
+    def end_input(self) -> None:
+        if not self._source:
+            raise self._not_a_profile()
+        if self._first_damaged_line:
+            self._profile.warnings.append(
+                f"{self._label} has damaged lines, which were left out. "
+                f"The first is line {self._first_damaged_line}."
+            )
+
+    def finish(self) -> None:
+        """For a profile that has no other input."""
+        self.end_input()
+        check_merge(self._profile, self.window)
+        add_function_names(self._profile.sources)
+
+    def _begin(self, header: Header) -> None:
+        self._check_version(header.format)
+        if self.window.needs_clock and not header.started_at:
+            raise UsageError(f"{self._label} has no clock time. Give seconds from the start.")
+        self.window = self.window.dated_by(header)
+        self._bounds_ns = self.window.bounds_ns(header)
+        self._source = Source(header, file=self._label)
+        self._profile.sources.append(self._source)
+
+    def _add(self, source: Source, interval: Interval) -> bool:
+        if not interval.is_possible(source.header.histogram_bits):
+            self._count_damage(source)
+            return False
+        if not source.read_until_ns:
+            source = self._source = self._original_of(source, interval)
+        # After a footer, it is of a recording whose header was lost.
+        if interval.start_ns < source.read_until_ns or source.complete:
+            if not source.repeated:
+                self._count_damage(source)
+            return False
+        # What seemed a record of a later release was the interval that is missing here.
+        expected_ns = source.read_until_ns or source.header.start_ns
+        if self._unknown_line and interval.start_ns > expected_ns:
+            self._count_damage(source, self._unknown_line)
+        source.read_until_ns, self._unknown_line = interval.end_ns, 0
+        if self._bounds_ns[0] <= (interval.start_ns + interval.end_ns) / 2 < self._bounds_ns[1]:
+            source.add(interval)
+            if source.header.budget:
+                add_window(source, interval)
+            if self._on_interval:
+                self._on_interval(source, interval)
+        return True
+
+    def _original_of(self, source: Source, first: Interval) -> Source:
+        """A copy of a recording adds only what goes beyond the original, which may be cut short."""
+        # The header alone will not do: traces from two hosts may have the same.
+        fingerprint = hash(msgspec.json.encode([source.header, first]))
+        original = self._profile.by_fingerprint.setdefault(fingerprint, source)
+        if original is not source:
+            original.repeated = True
+            self._profile.sources.pop()
+        return original
+
+    def _skip(self, line: str | bytes, error: Exception) -> None:
+        try:
+            record = _decode_any(line)
+        except _UNREADABLE:
+            record = None
+        cut_short = line[-1:] not in ("\n", b"\n")
+        if record and record.type == "header":
+            self._check_version(record.format)
+            raise LoopprofError(f"{self._label} has a damaged header ({error}). Copy it again.")
+        if not self._source:
+            is_json = line[:1] in ("{", b"{")
+            damage = f"Line {self._line_number} is damaged ({error}). Copy the file again."
+            raise self._not_a_profile(damage if is_json else encoding_hint(line))
+        if record and record.type not in _KNOWN_TYPES:
+            self._unknown_line = self._line_number
+        elif not cut_short:
+            self._count_damage(self._source)
+
+    def _count_damage(self, source: Source, line_number: int = 0) -> None:
+        source.lost["damaged_lines"] += 1
+        self._first_damaged_line = self._first_damaged_line or line_number or self._line_number
+
+    def _check_version(self, version: int) -> None:
+        if version > FORMAT_VERSION:
+            raise LoopprofError(
+                f"{self._label} is in format {version}, and this loopprof reads up to "
+                f"{FORMAT_VERSION}. Upgrade loopprof."
+            )
+
+    def _not_a_profile(self, fix: str | None = None) -> LoopprofError:
+        fix = fix or (
+            "Make one with `loopprof record`, or give the output of one of its scripts, or "
+            "lines of milliseconds,name,nanoseconds."
+        )
+        return LoopprofError(
+            f"{self._label} is not a profile: it does not start with a header line in UTF-8. {fix}"
+        )
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Each line makes thousands of tuples, and walking them for cycles doubles its decoding."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def read_profile(
+    paths: Iterable[Path], window: Window = WHOLE, on_interval: IntervalHook | None = None
+) -> Profile:
+    """Sums the files into one Profile. The path `-` is standard input."""
+    profile = Profile()
+    paths = list(paths)
+    if paths.count(Path("-")) > 1:
+        raise UsageError("standard input can be read only once. Give - once.")
+    for path in paths:
+        label = "standard input" if path == Path("-") else str(path)
+        parser = ProfileParser(profile, label, window, on_interval)
+        try:
+            with _collecting_rarely():
+                for line in profile_lines_of(path, label, profile.warnings):
+                    parser.feed(line)
+        except MemoryError:
+            raise LoopprofError(
+                f"{label} needs more memory than there is. Report on fewer files, or on a part."
+            ) from None
+        parser.end_input()
+        window = parser.window
+    check_merge(profile, window)
+    if lacking := [source for source in profile.sources if source.header.lacked]:
+        profile.warnings.append(
+            f"listeners or stacks may be missing from {name_files(lacking)}, recorded without "
+            f"{lacking[0].header.lacked}."
+        )
+    add_function_names(profile.sources)
+    return profile

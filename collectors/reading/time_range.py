@@ -1,0 +1,80 @@
+"""The part of a recording that `--from` and `--to` ask for."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+
+from loopprof.collectors.errors import UsageError
+from loopprof.collectors.model.records import Header
+
+# Seconds from the start, a time of day, or a date and time. Without a zone they are local.
+Moment = float | time | datetime
+
+
+def parse_moment(text: str) -> Moment:
+    text = text.strip()
+    with suppress(ValueError):
+        if 0 <= (seconds := float(text.removesuffix("s"))) < math.inf:
+            return seconds
+    if ":" in text:
+        with suppress(ValueError):
+            return time.fromisoformat(text if text.index(":") > 1 else f"0{text}")
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+    raise UsageError(
+        f"{text!r} is not a time. Give seconds from the start (2.5), a time of day (14:03:10), "
+        "or a date and time (2026-03-01T14:03:10Z)."
+    )
+
+
+def _dated(time_of_day: time, started_at: datetime) -> datetime:
+    moment = datetime.combine(started_at.astimezone(time_of_day.tzinfo).date(), time_of_day)
+    ahead = moment.astimezone() - started_at
+    # A recording may run past midnight, or have begun just after it.
+    if ahead < timedelta(hours=-12):
+        return moment + timedelta(days=1)
+    return moment - timedelta(days=1) if ahead > timedelta(hours=23) else moment
+
+
+def _offset_s(moment: Moment, started_at: datetime | None) -> float:
+    if not isinstance(moment, time | datetime):
+        return moment
+    assert started_at and isinstance(moment, datetime)
+    try:
+        return (moment.astimezone() - started_at).total_seconds()
+    except (ValueError, OverflowError):
+        raise UsageError(f"the year {moment.year} is out of range. Check the date.") from None
+
+
+@dataclass(frozen=True)
+class Window:
+    start: Moment | None = None
+    end: Moment | None = None
+
+    @property
+    def needs_clock(self) -> bool:
+        return any(isinstance(moment, time | datetime) for moment in (self.start, self.end))
+
+    def dated_by(self, header: Header) -> "Window":
+        """Gives each time of day its date, so that it is one moment on every host."""
+        if not header.started_at:
+            return self
+        start, end = (
+            _dated(moment, header.started_at) if isinstance(moment, time) else moment
+            for moment in (self.start, self.end)
+        )
+        return Window(start, end)
+
+    def bounds_ns(self, header: Header) -> tuple[float, float]:
+        """A dated window on the recording's monotonic clock."""
+        start_s = -math.inf if self.start is None else _offset_s(self.start, header.started_at)
+        end_s = math.inf if self.end is None else _offset_s(self.end, header.started_at)
+        # A clock time and a count of seconds may cross for one host and not for another.
+        alike = isinstance(self.start, datetime) == isinstance(self.end, datetime)
+        if start_s >= end_s and alike:
+            raise UsageError("--from must be earlier than --to.")
+        return header.start_ns + start_s * 1e9, header.start_ns + end_s * 1e9
+
+
+WHOLE = Window()

@@ -1,0 +1,1 @@
+"""Names the functions in stacks, from the target's own files."""

@@ -1,0 +1,1 @@
+"""Finds, checks or starts the processes to trace."""

@@ -1,0 +1,46 @@
+"""The libbpf tracer. Its probe prints the profile format itself."""
+
+import sys
+from contextlib import closing
+
+from loopprof.collectors.bundled import bundled_file
+from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.tracers.child import ProbeProcess
+from loopprof.collectors.tracers.interface import Request, Session
+from loopprof.collectors.tracers.privilege import privileged
+
+_PROBE = "loopprof-probe"
+
+
+def _run_probe(arguments: list[str]) -> ProbeProcess:
+    if sys.platform != "linux":
+        raise LoopprofError("eBPF needs Linux. Use --tracer dtrace.")
+    return ProbeProcess(_PROBE, privileged([str(bundled_file(f"bin/{_PROBE}")), *arguments]))
+
+
+class LibbpfTracer:
+    name = "libbpf"
+
+    def check(self) -> None:
+        with closing(_run_probe(["--check"])) as probe:
+            list(probe.lines())
+
+    def start(self, request: Request) -> Session:
+        return self._start(request)
+
+    def start_windows(self, request: Request, first_window_ns: int) -> ProbeProcess:
+        return self._start(request, f"--first-window={first_window_ns / 1e9}")
+
+    def _start(self, request: Request, *flags: str) -> ProbeProcess:
+        arguments = [*flags, "--supervised", "-i", str(request.interval_s)]
+        if request.cgroup:
+            arguments += ["--cgroup", request.cgroup]
+        else:
+            arguments += ["-p", ",".join(map(str, request.pids))]
+        if request.duration_s is not None:
+            arguments += ["-d", str(request.duration_s)]
+        if not request.children:
+            arguments.append("--no-children")
+        if request.launched:
+            arguments.append("--launched")
+        return _run_probe(arguments)
