@@ -15,10 +15,10 @@ from loopprof.collectors.reading.time_range import Moment, Window
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.targets.selection import resolve_unless_launching
 from loopprof.collectors.tracers.interface import Request
-from loopprof.reports.analysis import Analysis
-from loopprof.reports.build import build_report
+from loopprof.reports.analysis.build import build_report
+from loopprof.reports.analysis.groups import Grouping
+from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.formats import EXPORTERS, RENDERERS, Format, TextFormat, as_bytes
-from loopprof.reports.groups import Grouping
 from loopprof.reports.model import Report
 
 

@@ -6,13 +6,13 @@ from typing import Literal
 
 import msgspec
 
-from loopprof.reports.analysis import Analysis
-from loopprof.reports.document import as_markdown, as_text
-from loopprof.reports.folded import as_folded
-from loopprof.reports.layout import lay_out
+from loopprof.reports.analysis.result import Analysis
+from loopprof.reports.exports.folded import as_folded
+from loopprof.reports.exports.pprof import as_pprof
+from loopprof.reports.exports.spreadsheet import as_csv
 from loopprof.reports.model import Report
-from loopprof.reports.pprof import as_pprof
-from loopprof.reports.spreadsheet import as_csv
+from loopprof.reports.text.document import as_markdown, as_text
+from loopprof.reports.text.layout import lay_out
 
 # These need only a Report.
 TextFormat = Literal["text", "json", "csv", "markdown"]

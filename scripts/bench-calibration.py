@@ -38,7 +38,7 @@ from loopprof.lab.load import LoadOptions, running_load
 from loopprof.lab.server import ServerOptions, running_server
 from loopprof.lab.server_stats import ServerStats
 from loopprof.lab.trials import Evidence, Reading, in_random_order
-from loopprof.reports.build import build_report
+from loopprof.reports.analysis.build import build_report
 
 UNSEEN_MECHANISM = "epoll-et"
 UNSEEN_LOAD = Workload(

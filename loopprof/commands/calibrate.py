@@ -14,9 +14,9 @@ from loopprof.collectors.output.file import OutputFile
 from loopprof.collectors.tracers.choice import choose_tracer
 from loopprof.collectors.tracers.interface import Tracer
 from loopprof.commands.recording import say
-from loopprof.reports.calibration_tables import lay_out_calibrations
-from loopprof.reports.document import as_markdown, as_text
 from loopprof.reports.formats import as_json
+from loopprof.reports.text.calibration_tables import lay_out_calibrations
+from loopprof.reports.text.document import as_markdown, as_text
 
 _IMAGE_FORMATS = ("png", "svg", "pdf")
 _PROGRESS_STEPS = 5

@@ -101,7 +101,7 @@ def run_with_progress(recorder: Recorder, path: Path, duration_s: float | None) 
 def print_report(recorder: Recorder) -> None:
     # Imported late, to attach sooner.
     from loopprof.api import render
-    from loopprof.reports.build import build_report
+    from loopprof.reports.analysis.build import build_report
 
     with OutputFile(STANDARD_OUTPUT) as output:
         output.write(render(build_report(recorder.profile)).encode())

@@ -11,8 +11,8 @@ from loopprof.collectors.errors import UsageError
 from loopprof.collectors.output.file import OutputFile
 from loopprof.collectors.reading.time_range import Window, parse_moment
 from loopprof.commands.recording import say
+from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.formats import BINARY_FORMATS, Format, as_bytes
-from loopprof.reports.groups import Grouping
 
 
 def report(

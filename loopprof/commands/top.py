@@ -15,7 +15,7 @@ from loopprof.commands.recording import say, stopping_on_signals
 from loopprof.commands.tracer_options import BudgetOption, TracerOption
 
 if TYPE_CHECKING:
-    from loopprof.reports.groups import Grouping
+    from loopprof.reports.analysis.groups import Grouping
     from loopprof.top.journal import Journal
     from loopprof.top.session import Session
 

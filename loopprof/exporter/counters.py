@@ -12,10 +12,10 @@ from loopprof.collectors.model.sampling import window_overhead_ns
 from loopprof.exporter import catalog
 from loopprof.exporter.ledger import Labels, Ledger
 from loopprof.exporter.scaling import Scale, is_calibrated
-from loopprof.reports.correction import Corrector
-from loopprof.reports.flat import best_cpu_ns
+from loopprof.reports.analysis.correction import Corrector
+from loopprof.reports.analysis.flat import best_cpu_ns
+from loopprof.reports.analysis.loops import LoopThreads, loops_from_calls, loops_in
 from loopprof.reports.loop_model import Loop
-from loopprof.reports.loops import LoopThreads, loops_from_calls, loops_in
 
 # Some servers put a pid, or a count that keeps rising, into a thread's name.
 _LONG_NUMBER = re.compile(r"[0-9]{3,}")

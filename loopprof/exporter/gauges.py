@@ -9,9 +9,9 @@ from loopprof.collectors.model.records import Header, Interval, ThreadDelta
 from loopprof.exporter import catalog
 from loopprof.exporter.counters import loop_labels
 from loopprof.exporter.ledger import Labels, Ledger
-from loopprof.reports.health import Health, health_of
+from loopprof.reports.analysis.health import Health, health_of
+from loopprof.reports.analysis.loops import LoopThreads, loops_in
 from loopprof.reports.loop_model import Loop
-from loopprof.reports.loops import LoopThreads, loops_in
 
 # A child that polled once on its way out must not pass for the busiest loop.
 _LEAST_SHARE_WATCHED = 0.25

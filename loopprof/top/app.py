@@ -17,7 +17,7 @@ from textual.widget import Widget
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.output.file import discard_writes_to
-from loopprof.reports.groups import Grouping
+from loopprof.reports.analysis.groups import Grouping
 from loopprof.top.drawing import Line
 from loopprof.top.journal import Journal
 from loopprof.top.screen import Banner, draw_screen, is_roomy

@@ -7,7 +7,7 @@ from rich.cells import cell_len, chop_cells
 from rich.segment import Segment
 from rich.style import Style
 
-from loopprof.reports.document import Block, Heading, Table
+from loopprof.reports.text.document import Block, Heading, Table
 from loopprof.reports.words import printable
 from loopprof.top.fitting import Columns, cut
 from loopprof.top.panes import NO_BAR, SPARKLINE, Pane, Row, Tone

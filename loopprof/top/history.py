@@ -9,10 +9,10 @@ from loopprof.collectors.model.loop_totals import ABANDONED_STALL_NS, MAX_STALLS
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.records import StallRecord
 from loopprof.collectors.symbols.elf import name_functions
-from loopprof.reports.health import health_of
+from loopprof.reports.analysis.health import health_of
+from loopprof.reports.analysis.loops import loops_in
+from loopprof.reports.analysis.stalls import stalls_of
 from loopprof.reports.loop_model import Stall
-from loopprof.reports.loops import loops_in
-from loopprof.reports.stalls import stalls_of
 
 HISTORY_S = 120
 

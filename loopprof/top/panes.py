@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from loopprof.reports.document import Block, Table
-from loopprof.reports.findings.latency import stall_cause
-from loopprof.reports.flat import best_cpu_ns
-from loopprof.reports.flat_tables import TRACER_LABEL, flat_table
-from loopprof.reports.health_layout import all_clear, listener_blocks, loop_blocks
+from loopprof.reports.analysis.findings.latency import stall_cause
+from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.loop_model import Finding, Listener, Loop
 from loopprof.reports.model import Group, Report, Syscall
+from loopprof.reports.text.document import Block, Table
+from loopprof.reports.text.flat_tables import TRACER_LABEL, flat_table
+from loopprof.reports.text.health_layout import all_clear, listener_blocks, loop_blocks
 from loopprof.reports.words import UNKNOWN, count, duration, percent, plural, ratio
 from loopprof.top.history import HISTORY_S, Second, SeenStall
 from loopprof.top.watch import Moment

@@ -4,8 +4,8 @@ import queue
 import sys
 from collections.abc import Iterator
 
-from loopprof.reports.document import Block, Heading, Paragraph, Table, as_text
-from loopprof.reports.groups import Grouping
+from loopprof.reports.analysis.groups import Grouping
+from loopprof.reports.text.document import Block, Heading, Paragraph, Table, as_text
 from loopprof.top.panes import SPARKLINE, Pane, panes_of, span_words, target_words, totals_words
 from loopprof.top.session import Session
 from loopprof.top.sorting import Order, sorted_rows

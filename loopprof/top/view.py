@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from loopprof.reports.document import Block
-from loopprof.reports.groups import Grouping
+from loopprof.reports.analysis.groups import Grouping
+from loopprof.reports.text.document import Block
 from loopprof.top.pages import HELP, page_of
 from loopprof.top.panes import Pane, panes_of
 from loopprof.top.sorting import Order, next_order, sorted_rows

@@ -12,8 +12,8 @@ from loopprof.collectors.model.recent import Recent
 from loopprof.collectors.model.records import Header, Interval, Record
 from loopprof.collectors.reading.reader import ProfileParser
 from loopprof.collectors.symbols.function_names import function_names_line
-from loopprof.reports.build import build_report
-from loopprof.reports.groups import Grouping
+from loopprof.reports.analysis.build import build_report
+from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.model import Report
 from loopprof.top.history import History, Second, SeenStall
 from loopprof.top.journal import Journal, line_of

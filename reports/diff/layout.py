@@ -16,9 +16,9 @@ from loopprof.reports.diff.significance_words import (
     interval_words,
     signed_percent,
 )
-from loopprof.reports.document import Block, Heading, Paragraph, Table, as_markdown, as_text
+from loopprof.reports.exports.spreadsheet import inert
 from loopprof.reports.formats import as_json
-from loopprof.reports.spreadsheet import inert
+from loopprof.reports.text.document import Block, Heading, Paragraph, Table, as_markdown, as_text
 from loopprof.reports.words import UNKNOWN, Rounded, duration, plural
 
 _LABELS = {

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from loopprof.reports.analysis.flat import ROLES, sum_known
 from loopprof.reports.diff.model import Scope
 from loopprof.reports.diff.sides import Sample
-from loopprof.reports.flat import ROLES, sum_known
 from loopprof.reports.model import Syscall
 
 # kevent both waits and registers, so only the sum of the two roles compares with epoll.

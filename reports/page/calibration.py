@@ -1,9 +1,9 @@
 """The page of `loopprof calibrate`."""
 
 from loopprof.collectors.model.calibration import Calibration
-from loopprof.reports.calibration_tables import HOW_TO_READ, conditions, subject_of, tables
 from loopprof.reports.page.frame import Section, as_page
 from loopprof.reports.plots.calibration import calibration_chart
+from loopprof.reports.text.calibration_tables import HOW_TO_READ, conditions, subject_of, tables
 
 
 def calibration_page(calibrations: list[Calibration]) -> str:

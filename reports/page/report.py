@@ -4,11 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from loopprof.collectors.model.calibration import Calibration
-from loopprof.reports import fleet, health_layout, layout
-from loopprof.reports.accuracy import tracing_cost
-from loopprof.reports.analysis import Analysis
-from loopprof.reports.calibration_tables import lay_out_calibrations
-from loopprof.reports.document import Block, Heading, Paragraph
+from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.model import Report
 from loopprof.reports.page import overviews
 from loopprof.reports.page.frame import Fold, Part, Section, as_page
@@ -17,6 +13,10 @@ from loopprof.reports.plots.cpu import cpu_chart
 from loopprof.reports.plots.health import listener_chart, loop_chart
 from loopprof.reports.plots.latency import distribution_chart, heat_chart
 from loopprof.reports.plots.time_axis import TimeAxis
+from loopprof.reports.text import fleet, health_layout, layout
+from loopprof.reports.text.accuracy import tracing_cost
+from loopprof.reports.text.calibration_tables import lay_out_calibrations
+from loopprof.reports.text.document import Block, Heading, Paragraph
 from loopprof.reports.words import percent, plural
 
 # A page has room for more than a terminal, but must stay small enough to send.

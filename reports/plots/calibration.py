@@ -7,9 +7,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from loopprof.collectors.model.calibration import Calibration, Figure, Regime
-from loopprof.reports.calibration_tables import subject_of
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart
+from loopprof.reports.text.calibration_tables import subject_of
 
 
 def _figures_of(regime: Regime) -> dict[str, Figure]:

@@ -11,14 +11,14 @@ from matplotlib.figure import Figure
 
 from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.timeline import Step
-from loopprof.reports.analysis import Analysis
-from loopprof.reports.correction import Corrector
-from loopprof.reports.flat import best_cpu_ns
-from loopprof.reports.flat_tables import TRACER_LABEL, user_space_label
+from loopprof.reports.analysis.correction import Corrector
+from loopprof.reports.analysis.flat import best_cpu_ns
+from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.model import Cpu, Report, Syscall
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart
 from loopprof.reports.plots.time_axis import Floats, Lane, TimeAxis
+from loopprof.reports.text.flat_tables import TRACER_LABEL, user_space_label
 from loopprof.reports.words import percent, plural
 
 # In this order neighbours differ in lightness too.

@@ -13,9 +13,9 @@ from matplotlib.ticker import NullLocator
 
 from loopprof.collectors.model.histogram import Histogram, bucket_bounds_ns, bucket_of
 from loopprof.collectors.model.timeline import LATENCY_BITS
-from loopprof.reports.analysis import Analysis
-from loopprof.reports.correction import Corrector
-from loopprof.reports.flat import histograms_of
+from loopprof.reports.analysis.correction import Corrector
+from loopprof.reports.analysis.flat import histograms_of
+from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.model import Syscall
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.timeline import MAX_STEPS, Step, Timeline
-from loopprof.reports.origins import labels_of
+from loopprof.reports.analysis.origins import labels_of
 from loopprof.reports.plots.style import is_narrow, plain_ticks
 from loopprof.reports.words import duration
 

@@ -7,10 +7,10 @@ import pytest
 from matplotlib.figure import Figure
 
 import loopprof
-from loopprof.reports.document import Table, as_text
 from loopprof.reports.page.frame import Fold
 from loopprof.reports.page.report import MAX_FOLDS, MAX_ROWS, sections_of
 from loopprof.reports.plots.style import Chart
+from loopprof.reports.text.document import Table, as_text
 from support.calibrations import calibration
 from support.pages import analysis_of, full_interval, listener, loop_header, loop_thread
 from support.profiles import FOOTER, header, interval, thread, write_profile

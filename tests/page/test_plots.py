@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from loopprof.collectors.model.timeline import MAX_ROWS, MAX_STEPS, MAX_TOTAL_STEPS
-from loopprof.reports.flat import best_cpu_ns
+from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.plots.cpu import rows_over_time
 from loopprof.reports.plots.health import listener_lines, loop_lines
 from loopprof.reports.plots.latency import heat_of

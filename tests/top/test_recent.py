@@ -8,7 +8,7 @@ from loopprof import api
 from loopprof.collectors.model.profile import Profile
 from loopprof.collectors.model.recent import Recent
 from loopprof.collectors.reading.reader import ProfileParser
-from loopprof.reports.build import build_report
+from loopprof.reports.analysis.build import build_report
 from support.calibrations import calibration
 from support.profiles import FOOTER, SECOND_NS, START_NS, header, interval, thread, write_profile
 

@@ -9,7 +9,7 @@ from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.plan import StagePlan
 from loopprof.lab.experiment.results import Run
 from loopprof.lab.experiment.store import Store, profile_beside
-from loopprof.reports.build import build_report
+from loopprof.reports.analysis.build import build_report
 from loopprof.reports.model import Report
 
 

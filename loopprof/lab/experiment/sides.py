@@ -7,7 +7,7 @@ from loopprof.collectors.reading.reader import read_profile
 from loopprof.lab.experiment.metrics import METRICS
 from loopprof.lab.experiment.results import Run
 from loopprof.lab.experiment.store import PROFILE_SUFFIX, RUN_SUFFIX, profile_beside, read_run
-from loopprof.reports.build import build_report
+from loopprof.reports.analysis.build import build_report
 from loopprof.reports.diff.sides import Sample, Side
 from loopprof.reports.words import plural
 

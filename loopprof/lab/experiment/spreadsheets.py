@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from loopprof.lab.experiment.config import AXES
 from loopprof.lab.experiment.metrics import METRICS
 from loopprof.lab.experiment.outcome import CellOutcome, StageOutcome
-from loopprof.reports.spreadsheet import inert
+from loopprof.reports.exports.spreadsheet import inert
 
 _IDENTITY = ["stage", *AXES, "repetition"]
 _CALL_FIELDS = ["name", "role", "calls", "cpu_ns", "corrected_cpu_ns", "wall_ns"]

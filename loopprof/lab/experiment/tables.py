@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from loopprof.lab.experiment.metrics import METRICS, Metric
 from loopprof.lab.experiment.outcome import CellOutcome, StageOutcome
+from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.diff.compare import change_of
 from loopprof.reports.diff.model import Means
 from loopprof.reports.diff.significance import MIN_RUNS, tests_of
@@ -16,9 +17,8 @@ from loopprof.reports.diff.significance_words import (
     interval_words,
     signed_percent,
 )
-from loopprof.reports.document import Block, Paragraph, Table
-from loopprof.reports.flat import best_cpu_ns
-from loopprof.reports.flat_tables import user_space_label
+from loopprof.reports.text.document import Block, Paragraph, Table
+from loopprof.reports.text.flat_tables import user_space_label
 from loopprof.reports.words import UNKNOWN, Rounded, count, percent, ratio
 
 _MAX_CALL_COLUMNS = 8

@@ -12,9 +12,9 @@ from loopprof.lab.experiment.outcome import StageOutcome, outcome_of
 from loopprof.lab.experiment.plan import StagePlan
 from loopprof.lab.experiment.recipe import Recipe
 from loopprof.lab.experiment.store import Store
-from loopprof.reports.document import Block, Heading, Paragraph, Table, as_markdown
 from loopprof.reports.page.frame import Part, Section, as_page
 from loopprof.reports.plots.style import Chart, image_of
+from loopprof.reports.text.document import Block, Heading, Paragraph, Table, as_markdown
 from loopprof.reports.words import count, plural
 
 

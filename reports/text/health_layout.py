@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from loopprof.reports import fleet
-from loopprof.reports.document import Block, Heading, Paragraph, Table
-from loopprof.reports.findings.latency import stall_cause
+from loopprof.reports.analysis.findings.latency import stall_cause
 from loopprof.reports.loop_model import Finding, Listener, Loop, StackFrame, Stall
 from loopprof.reports.model import Report, UnfinishedCall
+from loopprof.reports.text import fleet
+from loopprof.reports.text.document import Block, Heading, Paragraph, Table
 from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent, plural, ratio
 
 MAX_FINDINGS = 8

@@ -11,10 +11,10 @@ from loopprof.collectors.model.calibration import Costs, Figure, call_rate
 from loopprof.collectors.model.histogram import Histogram
 from loopprof.collectors.model.profile import Profile, Source, Thread
 from loopprof.collectors.phrases import listed
-from loopprof.reports import flat
-from loopprof.reports.estimates import Estimate, calls_of
+from loopprof.reports.analysis import flat
+from loopprof.reports.analysis.estimates import Estimate, calls_of
+from loopprof.reports.analysis.origins import labels_of
 from loopprof.reports.model import Correction, Cpu, Sampling, Syscall
-from loopprof.reports.origins import labels_of
 
 # The calibration's own intervals are for the reference server, at the time. Overhead also varies
 # with the calls around it and with the host's mood, so each margin allows this share of it more.

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.reports.accuracy import estimate_notice, tracing_cost
-from loopprof.reports.analysis import Analysis
-from loopprof.reports.document import Paragraph
+from loopprof.reports.analysis.result import Analysis
+from loopprof.reports.exports.stacks import stacks_of
 from loopprof.reports.model import Report
-from loopprof.reports.stacks import stacks_of
+from loopprof.reports.text.accuracy import estimate_notice, tracing_cost
+from loopprof.reports.text.document import Paragraph
 from loopprof.reports.words import printable
 
 _UNITS = {"calls": "count", "cpu": "nanoseconds", "blocked": "nanoseconds", "wall": "nanoseconds"}

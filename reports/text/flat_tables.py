@@ -1,8 +1,8 @@
 """Lays out the flat profile and the summary by role."""
 
-from loopprof.reports.document import Table
-from loopprof.reports.flat import best_cpu_ns
+from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.model import Cpu, Report, Syscall
+from loopprof.reports.text.document import Table
 from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent, ratio
 
 TRACER_LABEL = "[tracer]"

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from loopprof.reports.analysis import Analysis
-from loopprof.reports.correction import Corrector
-from loopprof.reports.flat import best_cpu_ns
-from loopprof.reports.flat_tables import TRACER_LABEL, user_space_label
-from loopprof.reports.groups import Grouping, groups_of
+from loopprof.reports.analysis.correction import Corrector
+from loopprof.reports.analysis.flat import best_cpu_ns
+from loopprof.reports.analysis.groups import Grouping, groups_of
+from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.model import Cpu, Group, Report, Syscall
+from loopprof.reports.text.flat_tables import TRACER_LABEL, user_space_label
 
 UNNAMED_HOST = "[unnamed host]"
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.profile import Profile, Thread
-from loopprof.reports import flat
-from loopprof.reports.correction import Corrector
+from loopprof.reports.analysis import flat
+from loopprof.reports.analysis.correction import Corrector
+from loopprof.reports.analysis.origins import labels_of
 from loopprof.reports.model import Group
-from loopprof.reports.origins import labels_of
 
 Grouping = Literal["host", "process", "thread"]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from loopprof.reports.flat_tables import TRACER_LABEL, user_space_label
 from loopprof.reports.model import Cpu, Report, Syscall
+from loopprof.reports.text.flat_tables import TRACER_LABEL, user_space_label
 from loopprof.reports.words import printable
 
 

@@ -1,8 +1,8 @@
 """Tells which long iterations are a loop's stalls, and of what kind."""
 
 from loopprof.collectors.model.records import Frame, StallRecord
+from loopprof.reports.analysis.loops import LoopThreads
 from loopprof.reports.loop_model import StackFrame, Stall, StallKind
-from loopprof.reports.loops import LoopThreads
 
 # With a socket transfer this often, an iteration is long because much was ready.
 BACKLOG_TRANSFER_NS = 200_000

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.reports.estimates import calls_of
+from loopprof.reports.analysis.estimates import calls_of
 from loopprof.reports.model import Origin
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from loopprof.collectors.model.profile import Profile
 from loopprof.collectors.model.timeline import Timeline
-from loopprof.reports.groups import Grouping
+from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.model import Report
 
 

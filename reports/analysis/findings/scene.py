@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from loopprof.collectors.model.profile import Source
+from loopprof.reports.analysis.loops import LoopThreads
 from loopprof.reports.loop_model import Listener, Stall
-from loopprof.reports.loops import LoopThreads
 
 
 @dataclass

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from loopprof.collectors.model.loop_totals import ListenerTotals
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.reports.findings import diagnose
-from loopprof.reports.findings.scene import Scene
+from loopprof.reports.analysis.findings import diagnose
+from loopprof.reports.analysis.findings.scene import Scene
+from loopprof.reports.analysis.loops import LoopThreads, figures_of, loops_from_calls, loops_in
+from loopprof.reports.analysis.stalls import stalls_of
 from loopprof.reports.loop_model import Finding, Listener, Located, Loop, Stall
-from loopprof.reports.loops import LoopThreads, figures_of, loops_from_calls, loops_in
-from loopprof.reports.stalls import stalls_of
 
 
 @dataclass

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from loopprof.collectors.model.calibration import CAUTIOUS_CALL_NS
-from loopprof.reports.document import Block, Paragraph
 from loopprof.reports.model import Report, Sampling
+from loopprof.reports.text.document import Block, Paragraph
 from loopprof.reports.words import duration, percent, plural, ratio
 
 

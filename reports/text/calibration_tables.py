@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from loopprof.collectors.model.calibration import Calibration, Figure, Regime
-from loopprof.reports.document import Block, Heading, Paragraph, Table
+from loopprof.reports.text.document import Block, Heading, Paragraph, Table
 from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent
 
 _METHODS = {

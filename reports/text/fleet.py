@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from loopprof.collectors.model.profile import OTHER_THREADS_NAME
 from loopprof.collectors.phrases import listed
-from loopprof.reports.document import Block, Heading, Table
 from loopprof.reports.loop_model import Finding, Listener, Located, Loop
 from loopprof.reports.model import Origin, Report
+from loopprof.reports.text.document import Block, Heading, Table
 from loopprof.reports.words import count, duration, percent, plural, ratio
 
 MAX_RECORDINGS = 12

@@ -1,7 +1,7 @@
 """The rules that say what is wrong. docs/findings.md gives each one's threshold."""
 
-from loopprof.reports.findings import accepting, latency, waste
-from loopprof.reports.findings.scene import Scene
+from loopprof.reports.analysis.findings import accepting, latency, waste
+from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.loop_model import Finding
 
 # Worst first: clients turned away, then clients kept waiting, then CPU wasted.

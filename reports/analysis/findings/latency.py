@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loopprof.reports.findings.scene import Scene
+from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.loop_model import Finding, Stall
 from loopprof.reports.words import count, duration, percent, plural
 

@@ -3,12 +3,12 @@
 from collections import Counter
 
 from loopprof.collectors.model.profile import Profile
-from loopprof.reports import flat
-from loopprof.reports.correction import Corrector
-from loopprof.reports.groups import Grouping, groups_of
-from loopprof.reports.health import health_of
+from loopprof.reports.analysis import flat
+from loopprof.reports.analysis.correction import Corrector
+from loopprof.reports.analysis.groups import Grouping, groups_of
+from loopprof.reports.analysis.health import health_of
+from loopprof.reports.analysis.origins import origins_of
 from loopprof.reports.model import REPORT_FORMAT, Report, UnfinishedCall
-from loopprof.reports.origins import origins_of
 
 
 def _unfinished_calls(profile: Profile) -> list[UnfinishedCall]:

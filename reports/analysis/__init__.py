@@ -1,0 +1,1 @@
+"""Works out a Report from a Profile. Nothing here lays anything out."""

@@ -1,0 +1,1 @@
+"""Lays out a Report as headings, paragraphs and tables."""
