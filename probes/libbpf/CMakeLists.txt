@@ -18,14 +18,15 @@ file(GLOB bpf_sources CONFIGURE_DEPENDS bpf/* shared*.h)
 set(bpf_object ${CMAKE_CURRENT_BINARY_DIR}/probe.bpf.o)
 add_custom_command(OUTPUT ${bpf_object} DEPENDS ${bpf_sources}
   COMMAND ${bpf_compile} -c ${CMAKE_CURRENT_SOURCE_DIR}/bpf/probe.bpf.c -o ${bpf_object})
-set_source_files_properties(object.S PROPERTIES
+set_source_files_properties(loader/object.S PROPERTIES
   OBJECT_DEPENDS ${bpf_object} COMPILE_DEFINITIONS BPF_OBJECT="${bpf_object}")
 
 add_custom_command(OUTPUT tables.c DEPENDS tables.py ../syscalls.tsv ${bpf_sources}
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tables.py ${CMAKE_C_COMPILER} tables.c)
 
-file(GLOB loader_sources CONFIGURE_DEPENDS *.c)
-add_executable(loopprof-probe ${loader_sources} object.S tables.c)
+file(GLOB loader_sources CONFIGURE_DEPENDS *.c */*.c)
+list(FILTER loader_sources EXCLUDE REGEX "\\.bpf\\.c$")
+add_executable(loopprof-probe ${loader_sources} loader/object.S tables.c)
 target_include_directories(loopprof-probe PRIVATE .)
 target_compile_definitions(loopprof-probe PRIVATE _GNU_SOURCE)
 target_link_libraries(loopprof-probe PRIVATE -static bpf elf z zstd)

@@ -5,15 +5,15 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "clock.h"
-#include "fail.h"
-#include "following.h"
-#include "header.h"
-#include "interval.h"
-#include "json.h"
-#include "listeners.h"
-#include "output.h"
-#include "stalls.h"
+#include "loops/stalls.h"
+#include "output/header.h"
+#include "output/interval.h"
+#include "output/json.h"
+#include "output/output.h"
+#include "sockets/listeners.h"
+#include "support/clock.h"
+#include "support/fail.h"
+#include "targets/following.h"
 #include "windows.h"
 
 /* How soon we notice that the last target has gone. */

@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <string.h>
 
-#include "clock.h"
-#include "fail.h"
+#include "support/clock.h"
+#include "support/fail.h"
 
 static const char usage[] =
     "Usage: loopprof-probe (-p PID[,PID...] | --cgroup PATH) [OPTION...] > FILE\n"

@@ -59,7 +59,7 @@ def source_digest() -> str:
 
 
 def main(compiler: str, output: str) -> None:
-    lines = ['#include "names.h"', "const char *const call_names[ABI_COUNT][MAX_NUMBER] = {"]
+    lines = ['#include "calls/names.h"', "const char *const call_names[ABI_COUNT][MAX_NUMBER] = {"]
     for abi, header in ("ABI_NATIVE", "asm/unistd.h"), ("ABI_COMPAT", "asm/unistd_32.h"):
         for number, name in sorted(names_in(compiler, header).items()):
             lines.append(f'    [{abi}][{number}] = "{name}",')

@@ -6,11 +6,11 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "clock.h"
-#include "fail.h"
-#include "interval.h"
-#include "iterator.h"
-#include "json.h"
+#include "loader/iterator.h"
+#include "output/interval.h"
+#include "output/json.h"
+#include "support/clock.h"
+#include "support/fail.h"
 
 static const uint64_t NEVER_NS = UINT64_MAX;
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "tracer.h"
+#include "loader/tracer.h"
 
 /* Starts attached, with a baseline taken at `start_ns`. Returns why the recording ended. */
 const char *record_windows(const struct options *options, struct tracer *tracer, int signal_fd,

@@ -1,5 +1,0 @@
-#pragma once
-
-#include "targets.h"
-
-void print_header(const struct options *options, const struct targets *targets, uint64_t start_ns);

@@ -1,0 +1,191 @@
+#include "loader/tracer.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "calls/names.h"
+#include "loader/iterator.h"
+#include "support/capabilities.h"
+#include "support/fail.h"
+#include "targets/following.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+extern const char bpf_object_start[], bpf_object_end[];
+
+enum {
+    MAX_SEED_PASSES = 64
+};
+
+static int print_if_debugging(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level != LIBBPF_DEBUG && getenv("LOOPPROF_DEBUG") ? vfprintf(stderr, format, arguments)
+                                                             : 0;
+}
+
+/* Names the first thing that the kernel lacks. */
+static void fail_to(const char *action)
+{
+    int error = errno;
+    if (*missing_to_trace())
+        fail("no privilege to load BPF programs: the probe lacks %s. Run it as root, and in a "
+             "container add that with --cap-add.",
+             missing_to_trace());
+    if (error == EPERM)
+        fail("no privilege to load BPF programs, even with CAP_BPF and CAP_PERFMON. They do not "
+             "count in a user namespace, and seccomp or lockdown may forbid bpf(). Run it as root "
+             "on the host.");
+    struct btf *kernel = btf__load_vmlinux_btf();
+    if (!kernel)
+        fail("this kernel has no BTF (" KERNEL_BTF "). Use one built with "
+             "CONFIG_DEBUG_INFO_BTF=y, or `loopprof record --tracer bcc`.");
+    if (btf__find_by_name_kind(kernel, "bpf_task_pt_regs", BTF_KIND_FUNC) < 0)
+        fail("this kernel lacks %s, and the probe needs Linux 5.15 or later. Use `loopprof record "
+             "--tracer bcc`.",
+             btf__find_by_name_kind(kernel, "bpf_task_storage_get", BTF_KIND_FUNC) < 0
+                 ? "BPF task storage"
+                 : "bpf_task_pt_regs()");
+    fail("the kernel refused to %s: %s. Set LOOPPROF_DEBUG=1 to see its log, or use `loopprof "
+         "record --tracer bcc`.",
+         action, strerror(error));
+}
+
+static struct bpf_map *find_map(const struct tracer *tracer, const char *name)
+{
+    return bpf_object__find_map_by_name(tracer->object, name);
+}
+
+int tracer_map_fd(const struct tracer *tracer, const char *name)
+{
+    return bpf_map__fd(find_map(tracer, name));
+}
+
+void *tracer_map_into_memory(const struct tracer *tracer, const char *name)
+{
+    struct bpf_map *map = find_map(tracer, name);
+    size_t bytes = (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+    if (memory == MAP_FAILED)
+        fail_to("share the probe's maps");
+    return memory;
+}
+
+static void load(struct tracer *tracer, const struct options *options)
+{
+    struct settings settings = {
+        .follow_children = options->children,
+        .adopt_calls = !options->launched,
+        .probe_pid = getpid(),
+    };
+    fill_traits(&settings);
+
+    libbpf_set_print(print_if_debugging);
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = "loopprof");
+    tracer->object =
+        bpf_object__open_mem(bpf_object_start, bpf_object_end - bpf_object_start, &open_options);
+    if (tracer->object && options->cgroup)
+        following_prepare(tracer);
+    if (!tracer->object ||
+        bpf_map__set_initial_value(find_map(tracer, ".rodata"), &settings, sizeof settings) ||
+        bpf_object__load(tracer->object))
+        fail_to("load the probe");
+
+    tracer->globals = tracer_map_into_memory(tracer, ".bss");
+    tracer->threads = tracer_map_into_memory(tracer, "threads");
+    tracer->cells = tracer_map_into_memory(tracer, "cells");
+    tracer->histograms = tracer_map_into_memory(tracer, "histograms");
+    tracer->loops = tracer_map_into_memory(tracer, "loops");
+}
+
+struct bpf_link *tracer_attach_program(const struct tracer *tracer, const char *program)
+{
+    struct bpf_link *link =
+        bpf_program__attach(bpf_object__find_program_by_name(tracer->object, program));
+    if (!link)
+        fail_to("attach the probe");
+    return link;
+}
+
+static void run_on_each_thread(const struct tracer *tracer, const char *program)
+{
+    struct bpf_link *iterator = tracer_attach_program(tracer, program);
+    iterator_run(iterator);
+    bpf_link__destroy(iterator);
+}
+
+/* A thread that one pass has yet to reach may fork behind it, so repeat until none is new. */
+void tracer_seed(const struct tracer *tracer, const char *program)
+{
+    for (int pass = 0; pass < MAX_SEED_PASSES; pass++) {
+        __u64 seeded_before = tracer->globals->seeded_threads;
+        run_on_each_thread(tracer, program);
+        if (tracer->globals->seeded_threads == seeded_before)
+            return;
+    }
+    __sync_fetch_and_add(&tracer->globals->lost[LOSS_THREADS], 1);
+}
+
+static void follow_processes(const struct tracer *tracer, const struct targets *targets)
+{
+    tracer_attach_program(tracer, "on_fork");
+    for (int i = 0; i < targets->count; i++)
+        if (bpf_map_update_elem(tracer_map_fd(tracer, "targets"), &targets->items[i].pid,
+                                &(__u8){1}, BPF_ANY))
+            fail_to("store the targets");
+    tracer_seed(tracer, "seed_threads");
+}
+
+void tracer_create(struct tracer *tracer, const struct options *options,
+                   const struct targets *targets)
+{
+    load(tracer, options);
+    run_on_each_thread(tracer, "note_namespace");
+    tracer_attach_program(tracer, "on_free");
+    tracer_attach_program(tracer, "on_exit");
+    tracer_attach_program(tracer, "on_exec");
+    if (options->cgroup)
+        following_start(tracer, &targets->cgroup);
+    else
+        follow_processes(tracer, targets);
+    tracer->sampler = tracer_attach_program(tracer, "sample_threads");
+}
+
+void tracer_attach(struct tracer *tracer)
+{
+    run_on_each_thread(tracer, "forget_calls");
+    /* Entries come last, so that no call is seen to begin and then never to end. */
+    static const char *const programs[CALL_PROGRAMS] = {"on_signal", "on_timer", "on_switch",
+                                                        "on_return", "on_enter"};
+    for (int i = 0; i < CALL_PROGRAMS; i++)
+        tracer->call_links[i] = tracer_attach_program(tracer, programs[i]);
+}
+
+void tracer_detach(struct tracer *tracer)
+{
+    for (int i = CALL_PROGRAMS - 1; i >= 0; i--)
+        bpf_link__destroy(tracer->call_links[i]);
+}
+
+FILE *tracer_sample_threads(const struct tracer *tracer)
+{
+    return iterator_open(tracer->sampler);
+}
+
+uint64_t tracer_skipped_runs(const struct tracer *tracer)
+{
+    uint64_t skipped = 0;
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, tracer->object)
+    {
+        struct bpf_prog_info info = {0};
+        __u32 size = sizeof info;
+        if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+            skipped += info.recursion_misses;
+    }
+    return skipped;
+}

@@ -1,0 +1,42 @@
+/* Loads the kernel side, attaches it, and gives access to its maps. */
+#pragma once
+
+#include <stdio.h>
+
+#include "shared_loops.h"
+#include "targets/targets.h"
+
+enum {
+    CALL_PROGRAMS = 5
+};
+
+struct tracer {
+    struct bpf_object *object;
+    struct bpf_link *sampler;
+    struct bpf_link *call_links[CALL_PROGRAMS];
+    /* The kernel writes to these as we read them. */
+    volatile struct globals *globals;
+    volatile struct thread_slot *threads;
+    volatile struct cell *cells;
+    volatile struct histogram *histograms;
+    volatile struct loop *loops;
+};
+
+/* Follows the targets' threads from now on, but not yet their calls. Exits on failure. */
+void tracer_create(struct tracer *tracer, const struct options *options,
+                   const struct targets *targets);
+void tracer_attach(struct tracer *tracer);
+/* Stops tracing calls, and with that what they cost every process on the host. */
+void tracer_detach(struct tracer *tracer);
+
+int tracer_map_fd(const struct tracer *tracer, const char *name);
+void *tracer_map_into_memory(const struct tracer *tracer, const char *name);
+struct bpf_link *tracer_attach_program(const struct tracer *tracer, const char *program);
+/* Runs an iterator over all threads, until it adds nothing to `seeded_threads`. */
+void tracer_seed(const struct tracer *tracer, const char *program);
+
+/* A stream of struct thread_sample, one for each traced thread. The caller closes it. */
+FILE *tracer_sample_threads(const struct tracer *tracer);
+
+/* How often the kernel skipped one of our programs because it was already running on that CPU. */
+uint64_t tracer_skipped_runs(const struct tracer *tracer);

@@ -1,0 +1,21 @@
+/* Reads and prints each thread's part in an event loop. */
+#pragma once
+
+#include "loader/tracer.h"
+
+struct loop_delta {
+    unsigned index;
+    enum mechanism mechanism;
+    int fd;
+    uint64_t listener_inode;
+    uint64_t counters[LOOP_COUNTERS];
+    uint64_t busy_max_ns;
+    bool has_buckets;
+    uint64_t busy_buckets[HISTOGRAM_BUCKETS]; /* deltas already, and stale unless `has_buckets` */
+};
+
+/* The thread's totals, or NULL if it drives no loop. */
+struct loop_delta *loop_read(const struct tracer *tracer, unsigned thread);
+void loop_subtract_reported(struct loop_delta *loop);
+void loop_recycle(const struct tracer *tracer, unsigned thread);
+void print_loop(const struct loop_delta *loop);

@@ -1,0 +1,8 @@
+/* Keeps the worst stalls of each interval. */
+#pragma once
+
+#include "calls/snapshot.h"
+
+/* Call it often: a stack can be resolved only while its process lives. */
+void stalls_collect(const struct tracer *tracer);
+void print_stalls(const struct snapshot *snapshot);

@@ -1,0 +1,138 @@
+#include "output/interval.h"
+
+#include "loops/stalls.h"
+#include "output/histogram.h"
+#include "output/json.h"
+#include "sockets/listeners.h"
+
+static const char *const loss_names[LOSS_COUNT] = {
+    [LOSS_THREADS] = "threads_not_followed", [LOSS_CALLS] = "calls_of_too_many_kinds",
+    [LOSS_ERRORS] = "errors_not_counted",    [LOSS_RETURNS] = "returns_not_seen",
+    [LOSS_STALLS] = "stalls_not_kept",       [LOSS_ACCEPTS] = "accepts_without_a_listener",
+    [LOSS_MOVES] = "threads_moved_unseen",
+};
+
+static bool has_news(const struct cell_delta *cell)
+{
+    return cell->calls || cell->timed || cell->wall_ns || cell->cpu_ns || cell->max_ns ||
+           cell->bytes || cell->eagain || cell->errors;
+}
+
+static void print_errors(const struct cell_delta *cell)
+{
+    json_open(NULL, '{');
+    if (cell->eagain)
+        json_uint("EAGAIN", cell->eagain);
+    for (const struct error_delta *error = cell->errors; error; error = error->next) {
+        char name[LABEL_BYTES];
+        name_error(error->code, name);
+        json_uint(name, error->count);
+    }
+    json_close('}');
+}
+
+static void print_cell(const char *name, const struct cell_delta *cell)
+{
+    json_open(name, '[');
+    json_uint(NULL, cell->calls);
+    json_uint(NULL, cell->timed);
+    json_uint(NULL, cell->wall_ns);
+    json_uint(NULL, cell->cpu_ns);
+    json_uint(NULL, cell->max_ns);
+    json_uint(NULL, cell->bytes);
+    if (cell->eagain || cell->errors)
+        print_errors(cell);
+    json_close(']');
+}
+
+static void print_identity(const struct thread_delta *thread)
+{
+    if (!thread->tid)
+        return;
+    json_uint("pid", thread->pid);
+    json_uint("tid", thread->tid);
+    json_uint("born_ns", thread->born_ns);
+    json_string("name", thread->name);
+}
+
+static void print_cells(const struct snapshot *snapshot, const struct thread_delta *thread,
+                        enum abi abi)
+{
+    json_open("calls", '{');
+    for (const struct cell_delta *cell = thread->cells; cell; cell = cell->next)
+        if (has_news(cell) && snapshot->call_abis[cell->call] == abi)
+            print_cell(snapshot->call_names[cell->call], cell);
+    json_close('}');
+}
+
+static void print_thread(const struct snapshot *snapshot, const struct thread_delta *thread)
+{
+    bool used[ABI_COUNT] = {0};
+    for (const struct cell_delta *cell = thread->cells; cell; cell = cell->next)
+        used[snapshot->call_abis[cell->call]] |= has_news(cell);
+
+    /* A name can stand only once in an object, so 32-bit calls get a row of their own. */
+    if (used[ABI_COMPAT]) {
+        json_open(NULL, '{');
+        print_identity(thread);
+        print_cells(snapshot, thread, ABI_COMPAT);
+        json_close('}');
+    }
+    if (!used[ABI_NATIVE] && !thread->charged_ns && !thread->switches && !thread->inside_call)
+        return;
+    json_open(NULL, '{');
+    print_identity(thread);
+    json_uint("cpu_ns", thread->charged_ns);
+    json_uint("switches", thread->switches);
+    if (thread->signal_overflows)
+        json_uint("signal_overflows", thread->signal_overflows);
+    print_cells(snapshot, thread, ABI_NATIVE);
+    if (thread->loop)
+        print_loop(thread->loop);
+    if (thread->inside_call) {
+        json_open("inside", '{');
+        json_string("call", snapshot->call_names[thread->inside_call]);
+        json_uint("for_ns", thread->inside_ns);
+        if (thread->inside_inherited)
+            json_bool("before_start", true);
+        json_close('}');
+    }
+    json_close('}');
+}
+
+static void print_losses(const struct snapshot *snapshot, uint64_t stray_accepts)
+{
+    json_open("lost", '{');
+    for (int loss = 0; loss < LOSS_COUNT; loss++) {
+        uint64_t count = snapshot->lost[loss] + (loss == LOSS_ACCEPTS ? stray_accepts : 0);
+        if (count)
+            json_uint(loss_names[loss], count);
+    }
+    if (snapshot->skipped_runs)
+        json_uint("probe_runs_skipped", snapshot->skipped_runs);
+    json_close('}');
+}
+
+void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
+{
+    json_begin_record("interval");
+    json_uint("start_ns", start_ns);
+    json_uint("end_ns", snapshot->taken_ns);
+    json_uint("covered_ns", snapshot->taken_ns - start_ns);
+
+    json_open("threads", '[');
+    for (unsigned index = 0; index < snapshot->thread_count; index++)
+        if (snapshot->threads[index].state != SLOT_FREE)
+            print_thread(snapshot, &snapshot->threads[index]);
+    json_close(']');
+
+    json_open("histograms", '{');
+    for (unsigned call = 1; call < snapshot->call_count; call++)
+        print_histogram(snapshot->call_names[call], snapshot->histograms[call]);
+    json_close('}');
+
+    print_stalls(snapshot);
+    uint64_t stray_accepts = print_listeners(snapshot);
+    print_losses(snapshot, stray_accepts);
+    json_end_record();
+}

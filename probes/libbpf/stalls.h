@@ -1,8 +1,0 @@
-/* Keeps the worst stalls of each interval. */
-#pragma once
-
-#include "snapshot.h"
-
-/* Call it often: a stack can be resolved only while its process lives. */
-void stalls_collect(const struct tracer *tracer);
-void print_stalls(const struct snapshot *snapshot);

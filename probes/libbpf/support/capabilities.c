@@ -1,0 +1,49 @@
+#include "support/capabilities.h"
+
+#include <linux/capability.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct need {
+    const char *name;
+    int capability, or_else;
+};
+
+static bool has(int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    syscall(SYS_capget, &header, sets);
+    return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+static const char *unmet(const struct need *needs)
+{
+    static char names[128];
+    *names = '\0';
+    for (; needs->name; needs++)
+        if (!has(needs->capability) && !has(needs->or_else))
+            strcat(strcat(names, *names ? " and " : ""), needs->name);
+    return names;
+}
+
+const char *missing_to_trace(void)
+{
+    return unmet((const struct need[]){
+        {"CAP_BPF", CAP_BPF, CAP_SYS_ADMIN},
+        {"CAP_PERFMON", CAP_PERFMON, CAP_SYS_ADMIN},
+        {0},
+    });
+}
+
+const char *missing_to_inspect(void)
+{
+    return unmet((const struct need[]){
+        {"CAP_SYS_PTRACE", CAP_SYS_PTRACE, CAP_SYS_PTRACE},
+        {"CAP_DAC_READ_SEARCH", CAP_DAC_READ_SEARCH, CAP_DAC_OVERRIDE},
+        {"CAP_SYS_ADMIN", CAP_SYS_ADMIN, CAP_SYS_ADMIN},
+        {0},
+    });
+}

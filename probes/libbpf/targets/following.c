@@ -1,0 +1,90 @@
+#include "targets/following.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "shared_cgroup.h"
+#include "support/fail.h"
+
+static pthread_t sweeper;
+
+void following_prepare(const struct tracer *tracer)
+{
+    static const char *const names[] = {"on_cgroup_made", "on_cgroup_move", "on_birth_in_cgroup",
+                                        "sweep_cgroup"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        bpf_program__set_autoload(bpf_object__find_program_by_name(tracer->object, names[i]), true);
+}
+
+/* The kernel side may learn of a newer cgroup while we look, and then its id must stand. */
+static void store_id(__u64 *id, const char *folder, int length)
+{
+    char prefix[PATH_MAX];
+    struct stat status;
+    snprintf(prefix, sizeof prefix, "%.*s", length, folder);
+    if (stat(prefix, &status) == 0)
+        __sync_val_compare_and_swap(id, 0, status.st_ino);
+}
+
+static void store_path(const struct tracer *tracer, const struct cgroup *cgroup)
+{
+    struct cgroup_path *path = tracer_map_into_memory(tracer, "cgroup_path");
+    const char *ends[MAX_CGROUP_STEPS] = {cgroup->below_mount};
+    unsigned step = 0;
+    while (*ends[step]) {
+        const char *name = ends[step] + 1;
+        if (++step == MAX_CGROUP_STEPS)
+            fail("%s is over %d cgroups deep. Give one further up.", cgroup->folder, step - 1);
+        ends[step] = strchrnul(name, '/');
+        struct cgroup_step key = {.step = step};
+        snprintf(key.name, sizeof key.name, "%.*s", (int)(ends[step] - name), name);
+        if (bpf_map_update_elem(tracer_map_fd(tracer, "cgroup_steps"), &key, &(__u8){1}, BPF_ANY))
+            fail("cannot store the cgroup's path: %m.");
+    }
+    path->last_step = step;
+    for (unsigned i = 0; i <= step; i++)
+        store_id(&path->ids[i], cgroup->folder, ends[i] - cgroup->folder);
+}
+
+static int ignore(void *context, void *data, size_t size)
+{
+    (void)context, (void)data, (void)size;
+    return 0;
+}
+
+static void *sweep_on_request(void *tracer)
+{
+    struct ring_buffer *requests =
+        ring_buffer__new(tracer_map_fd(tracer, "sweep_requests"), ignore, NULL, NULL);
+    if (!requests)
+        fail("cannot hear of moves between cgroups: %m.");
+    for (;;) {
+        if (ring_buffer__poll(requests, -1) <= 0)
+            continue;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+        tracer_seed(tracer, "sweep_cgroup");
+        pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+    }
+    return NULL;
+}
+
+void following_start(const struct tracer *tracer, const struct cgroup *cgroup)
+{
+    tracer_attach_program(tracer, "on_cgroup_made");
+    store_path(tracer, cgroup);
+    tracer_attach_program(tracer, "on_cgroup_move");
+    tracer_attach_program(tracer, "on_birth_in_cgroup");
+    tracer_seed(tracer, "sweep_cgroup");
+    /* A thread of its own, since calls go unseen until it has run, and printing may block. */
+    if (pthread_create(&sweeper, NULL, sweep_on_request, (void *)tracer))
+        fail("cannot start a thread. Raise the limit on processes.");
+}
+
+void following_stop(void)
+{
+    pthread_cancel(sweeper);
+    pthread_join(sweeper, NULL);
+}
