@@ -14,7 +14,7 @@ from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.targets.selection import Match, Selection
 from loopprof.collectors.targets.succession import Succession
 from loopprof.collectors.tracers.choice import choose_tracer, likeliest_tracer
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 
 # A restart is usually quick. After that, searches are spaced out: each reads much of /proc.
 _PAUSE_STEP_S = 0.1
@@ -75,8 +75,8 @@ class Follower:
             self._recorder.stop()
 
     def _recorder_for(self, match: Match) -> Recorder:
-        request = Request(pids=match.pids, cgroup=match.cgroup, budget=self._budget)
-        return Recorder(request, tracer_name=self._tracer_name)
+        spec = TraceSpec(pids=match.pids, cgroup=match.cgroup, budget=self._budget)
+        return Recorder(spec, tracer_name=self._tracer_name)
 
     def _check_tracer(self) -> None:
         try:

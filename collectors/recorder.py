@@ -18,32 +18,32 @@ from loopprof.collectors.symbols.function_names import function_names_line
 from loopprof.collectors.targets.launch import ParkedCommand
 from loopprof.collectors.targets.pids import CheckedPids
 from loopprof.collectors.tracers.choice import choose_tracer, likeliest_tracer
-from loopprof.collectors.tracers.interface import Request, Session, check_seconds
+from loopprof.collectors.tracers.interface import Session, TraceSpec, check_seconds
 from loopprof.collectors.tracers.libbpf import LibbpfTracer
 
 
-def _check(request: Request) -> None:
-    if request.cgroup and not request.children:
+def _check(spec: TraceSpec) -> None:
+    if spec.cgroup and not spec.children:
         raise UsageError("a cgroup is traced whole. Leave out --no-children, or use -p.")
-    check_seconds("-d", request.duration_s)
-    check_seconds("-i", request.interval_s)
+    check_seconds("-d", spec.duration_s)
+    check_seconds("-i", spec.interval_s)
 
 
 class Recorder:
     """One recording. `profile` grows as it runs."""
 
     def __init__(
-        self, request: Request, command: Sequence[str] = (), tracer_name: str | None = None
+        self, spec: TraceSpec, command: Sequence[str] = (), tracer_name: str | None = None
     ) -> None:
-        _check(request)
-        self._pids = CheckedPids(request.pids)
+        _check(spec)
+        self._pids = CheckedPids(spec.pids)
         self.profile = Profile()
         self.exit_status: int | None = None
-        self._request = request
+        self._spec = spec
         self._command = command
-        self._may_fall_back = tracer_name is None and not request.cgroup
+        self._may_fall_back = tracer_name is None and not spec.cgroup
         self._tracer = choose_tracer(tracer_name) if tracer_name else likeliest_tracer()
-        if request.cgroup and not isinstance(self._tracer, LibbpfTracer):
+        if spec.cgroup and not isinstance(self._tracer, LibbpfTracer):
             raise UsageError(
                 f"{self._tracer.name} cannot follow a cgroup or a container. Use --tracer libbpf, "
                 "or pick the server with -p, --port or --name."
@@ -58,17 +58,17 @@ class Recorder:
         """
         with ExitStack() as stack:
             output = stack.enter_context(OutputFile(path, lambda: self._stopped)) if path else None
-            request, parked = self._request, None
+            spec, parked = self._spec, None
             if self._command:
                 parked = ParkedCommand(self._command)
                 stack.callback(self._finish, parked)
-                request = replace(request, pids=(parked.pid,), launched=True)
+                spec = replace(spec, pids=(parked.pid,), launched=True)
             try:
-                self._trace(request, output, parked, on_record)
+                self._trace(spec, output, parked, on_record)
             except LoopprofError as error:
                 if not self._fall_back(error):
                     raise
-                self._trace(request, output, parked, on_record)
+                self._trace(spec, output, parked, on_record)
 
     def stop(self) -> None:
         """Safe in a signal handler and from another thread."""
@@ -85,16 +85,16 @@ class Recorder:
 
     def _trace(
         self,
-        request: Request,
+        spec: TraceSpec,
         output: OutputFile | None,
         parked: ParkedCommand | None,
         on_record: Callable[[Record], None],
     ) -> None:
         calibration = load_stored(self._tracer.name, self.profile.warnings)
-        if request.budget is None:
-            self._session = self._tracer.start(request)
+        if spec.budget is None:
+            self._session = self._tracer.start(spec)
         else:
-            self._session = BudgetSession(self._tracer, request, calibration)
+            self._session = BudgetSession(self._tracer, spec, calibration)
         with closing(self._session):
             if self._stopped:
                 self.stop()

@@ -11,10 +11,10 @@ from loopprof.collectors.errors import UsageError
 from loopprof.collectors.model.records import Header, Record
 from loopprof.collectors.model.timeline import Timeline
 from loopprof.collectors.reading.reader import read_profile
-from loopprof.collectors.reading.time_range import Moment, Window
+from loopprof.collectors.reading.time_range import TimeBound, TimeRange
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.targets.selection import resolve_unless_launching
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.reports.analysis.build import build_report
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.analysis.result import Analysis
@@ -60,7 +60,7 @@ def record(
 
     cgroup = None if cgroup is None else os.fspath(cgroup)
     match = resolve_unless_launching(command, pids, cgroup, container, port, name)
-    request = Request(
+    spec = TraceSpec(
         match.pids,
         cgroup=match.cgroup,
         children=children,
@@ -68,7 +68,7 @@ def record(
         interval_s=interval_s,
         budget=budget,
     )
-    recorder = Recorder(request, command, tracer)
+    recorder = Recorder(spec, command, tracer)
     recorder.run(Path(output), on_record)
     return Recording(Path(output), build_report(recorder.profile), recorder.exit_status)
 
@@ -78,7 +78,7 @@ def analyse(
     format: Format,
     *,
     by: Grouping | None,
-    window: Window,
+    time_range: TimeRange,
     raw: bool,
     calibration: str | os.PathLike[str] | None,
 ) -> Analysis:
@@ -90,7 +90,7 @@ def analyse(
     if by not in (None, *get_args(Grouping)):
         raise UsageError(f"cannot group by {by!r}. Choose host, process or thread.")
     timeline = Timeline() if format == "html" else None
-    profile = read_profile(map(Path, paths), window, timeline.add if timeline else None)
+    profile = read_profile(map(Path, paths), time_range, timeline.add if timeline else None)
     if calibration is not None:
         supply_calibration(profile, Path(calibration))
     return Analysis(build_report(profile, by, raw), profile, by, raw, timeline)
@@ -99,14 +99,16 @@ def analyse(
 def report(
     *paths: str | os.PathLike[str],
     by: Grouping | None = None,
-    start: Moment | None = None,
-    end: Moment | None = None,
+    start: TimeBound | None = None,
+    end: TimeBound | None = None,
     raw: bool = False,
     calibration: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Sums one or more profiles. `start` and `end` are seconds from the start, or clock times."""
-    window = Window(start, end)
-    return analyse(paths, "json", by=by, window=window, raw=raw, calibration=calibration).report
+    time_range = TimeRange(start, end)
+    return analyse(
+        paths, "json", by=by, time_range=time_range, raw=raw, calibration=calibration
+    ).report
 
 
 def render(report: Report, format: TextFormat = "text") -> str:
@@ -125,12 +127,14 @@ def export(
     *paths: str | os.PathLike[str],
     format: Format,
     by: Grouping | None = None,
-    start: Moment | None = None,
-    end: Moment | None = None,
+    start: TimeBound | None = None,
+    end: TimeBound | None = None,
     raw: bool = False,
     calibration: str | os.PathLike[str] | None = None,
 ) -> bytes:
     """The file that `loopprof report --format` writes, in any format. Text is UTF-8."""
-    window = Window(start, end)
-    analysis = analyse(paths, format, by=by, window=window, raw=raw, calibration=calibration)
+    time_range = TimeRange(start, end)
+    analysis = analyse(
+        paths, format, by=by, time_range=time_range, raw=raw, calibration=calibration
+    )
     return as_bytes(analysis, format)

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.words import printable
 from loopprof.commands.completion import add_completions, words_being_completed
-from loopprof.reports.words import printable
 
 # Each is a function of that name in a module of that name.
 _COMMANDS = (

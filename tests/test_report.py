@@ -80,7 +80,7 @@ def test_percentiles_are_within_five_percent():
 
 
 @pytest.mark.parametrize(
-    ("window", "seconds"),
+    ("time_range", "seconds"),
     [
         (["--from", "1"], 3),
         (["--from", "1s", "--to", "3"], 2),
@@ -89,9 +89,9 @@ def test_percentiles_are_within_five_percent():
         (["--from", "2026-03-02T01:00:00+01:00"], 2),
     ],
 )
-def test_from_and_to(profile, monkeypatch, window, seconds):
+def test_from_and_to(profile, monkeypatch, time_range, seconds):
     monkeypatch.setenv("TZ", "UTC")
-    report = report_of(write_profile(profile), *window)
+    report = report_of(write_profile(profile), *time_range)
     assert report["duration_ns"] == seconds * 1e9
     assert calls_in(report)["read"]["calls"] == seconds * 20
 

@@ -11,8 +11,8 @@ from loopprof.collectors.budget.switching import WINDOW_STEP_NS, Gap, Switch, Sw
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.records import Footer, Header, Interval, Record, Unobserved
-from loopprof.collectors.model.sampling import window_overhead_ns
-from loopprof.collectors.tracers.interface import Request, Tracer
+from loopprof.collectors.model.windows import window_overhead_ns
+from loopprof.collectors.tracers.interface import Tracer, TraceSpec
 
 # Attaching and detaching patch the kernel's code on every CPU. We count that as tracing time.
 _PATCHING_NS = 1_000_000
@@ -87,14 +87,14 @@ def _after_gap(window: Interval, gap: Gap) -> Interval:
 class BudgetSession:
     """A Session in which each interval is a gap and the window that follows it."""
 
-    def __init__(self, tracer: Tracer, request: Request, calibration: Calibration | None) -> None:
-        assert request.budget is not None
-        self._request = request
+    def __init__(self, tracer: Tracer, spec: TraceSpec, calibration: Calibration | None) -> None:
+        assert spec.budget is not None
+        self._spec = spec
         self._calibration = calibration
-        self._controller = Controller(request.budget, random.Random())
+        self._controller = Controller(spec.budget, random.Random())
         # Even a command that we launched is in the middle of its calls when a later window opens.
-        switchable = check_budget(request.budget, tracer)
-        self._switch = Switch(switchable, replace(request, launched=False))
+        switchable = check_budget(spec.budget, tracer)
+        self._switch = Switch(switchable, replace(spec, launched=False))
 
     def lines(self) -> Iterator[bytes]:
         return (msgspec.json.encode(record) + b"\n" for record in self._records())
@@ -113,8 +113,8 @@ class BudgetSession:
                 continue
             if isinstance(event, Header):
                 header = event
-                header.budget = self._request.budget
-                header.target.launched = self._request.launched
+                header.budget = self._spec.budget
+                header.target.launched = self._spec.launched
             elif isinstance(event, Interval):
                 event, gap = _after_gap(event, gap) if gap else event, None
                 self._plan_after(event, header)

@@ -7,7 +7,7 @@ import msgspec
 
 from loopprof.collectors.model.records import Record
 from loopprof.collectors.tracers.child import ProbeProcess
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 
 # The kernel's charge to a running thread lags by up to a tick. This is a whole number of ticks at
 # 100, 250, 300 and 1,000 Hz, so the lags at a window's two ends cancel.
@@ -16,7 +16,7 @@ WINDOW_STEP_NS = 20_000_000
 
 @runtime_checkable
 class SwitchableTracer(Protocol):
-    def start_windows(self, request: Request, first_window_ns: int) -> ProbeProcess: ...
+    def start_windows(self, spec: TraceSpec, first_window_ns: int) -> ProbeProcess: ...
 
 
 class Gap(msgspec.Struct, tag="gap"):
@@ -35,8 +35,8 @@ _decode_event = msgspec.json.Decoder(Event).decode
 class Switch:
     """A running tracer, which starts with one window open."""
 
-    def __init__(self, tracer: SwitchableTracer, request: Request) -> None:
-        self._probe = tracer.start_windows(request, WINDOW_STEP_NS)
+    def __init__(self, tracer: SwitchableTracer, spec: TraceSpec) -> None:
+        self._probe = tracer.start_windows(spec, WINDOW_STEP_NS)
 
     def events(self) -> Iterator[Event]:
         """A Gap says that a window has opened, and an Interval that it has closed."""

@@ -15,7 +15,7 @@ from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.profile import Profile
 from loopprof.collectors.output.safe_paths import make_private_folder
-from loopprof.collectors.phrases import encoding_hint
+from loopprof.collectors.words import encoding_hint
 
 _MAX_CHARACTERS = 1 << 20
 

@@ -26,7 +26,7 @@ from loopprof.collectors.model.records import (
 )
 
 if TYPE_CHECKING:
-    from loopprof.collectors.model.sampling import Sample
+    from loopprof.collectors.model.windows import WindowSums
 
 # A server that forks for each request makes threads without end.
 MAX_THREADS = 10_000
@@ -97,13 +97,13 @@ class Source:
     file: str = ""
     # It was given more than once.
     repeated: bool = False
-    # The end of the last interval read, inside the window or not.
+    # The end of the last interval read, inside the range asked for or not.
     read_until_ns: int = 0
     complete: bool = False
     target_exited: bool = False
     calibration: Calibration | None = None
     # Under a budget, what scales the totals below. They themselves are as observed.
-    sample: "Sample | None" = None
+    window_sums: "WindowSums | None" = None
     first_start_ns: int | None = None
     last_end_ns: int = 0
     duration_ns: int = 0

@@ -5,7 +5,7 @@ from collections import deque
 
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.records import Footer, Header, Interval, Record
-from loopprof.collectors.model.sampling import add_window
+from loopprof.collectors.model.windows import add_window
 
 
 def _middle_ns(interval: Interval) -> int:

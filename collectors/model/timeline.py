@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 from loopprof.collectors.model.histogram import bucket_bounds_ns, bucket_of, pairs_in
 from loopprof.collectors.model.profile import OTHER_CALLS_NAME, Source, ThreadKey
 from loopprof.collectors.model.records import Interval
-from loopprof.collectors.model.sampling import weighted_window
+from loopprof.collectors.model.windows import weighted_window
 
 MAX_STEPS = 240
 # Of all the recordings together, which a fleet has many of.

@@ -11,7 +11,7 @@ from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.records import Footer, Process, Record, Target
 from loopprof.collectors.reading.per_call import ROW, import_per_call
 from loopprof.collectors.tracers.host import unknown_host
-from loopprof.collectors.tracers.scripted.folding import Folder
+from loopprof.collectors.tracers.scripted.folding import IntervalMaker
 from loopprof.collectors.tracers.scripted.totals import (
     START_PREFIX,
     UNEXPECTED_LINE,
@@ -31,24 +31,24 @@ _LONGEST_LINE = 10_000
 
 def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
     parser = TotalsParser(label)
-    start, folder = None, None
+    start, maker = None, None
     for line in lines:
         # Only the line that closes the totals is safe to read without its end.
         is_whole = line.endswith("\n") or line.startswith("@written_totals")
         event = parser.feed(line.rstrip()) if is_whole else None
         if isinstance(event, Start):
-            start, folder = event, Folder(event)
-        elif folder and isinstance(event, Stray):
-            folder.lost += losses_told(event.text) or UNEXPECTED_LINE
-        elif folder and isinstance(event, Totals):
+            start, maker = event, IntervalMaker(event)
+        elif maker and isinstance(event, Stray):
+            maker.lost += losses_told(event.text) or UNEXPECTED_LINE
+        elif maker and isinstance(event, Totals):
             if start:
                 # The header waits for the first totals, which have the target's name.
                 target = Target(processes=[Process(start.pid, event.names.get(start.pid, ""))])
-                yield folder.header(unknown_host(start.system, start.arch), target)
+                yield maker.header(unknown_host(start.system, start.arch), target)
                 start = None
-            yield folder.fold(event)
+            yield maker.fold(event)
             if event.final:
-                folder = None
+                maker = None
                 yield Footer("stopped")
     if start:
         raise LoopprofError(

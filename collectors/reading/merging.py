@@ -7,8 +7,8 @@ from itertools import islice
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.collectors.phrases import listed
-from loopprof.collectors.reading.time_range import WHOLE, Window
+from loopprof.collectors.reading.time_range import WHOLE, TimeRange
+from loopprof.collectors.words import listed
 
 _FILES_NAMED = 3
 # Hosts that share a name, as containers do, are told apart by when they booted.
@@ -37,15 +37,15 @@ def _nothing_in_window(source: Source, among_others: bool) -> LoopprofError:
     )
 
 
-def _leave_out_empty(profile: Profile, window: Window) -> None:
+def _leave_out_empty(profile: Profile, time_range: TimeRange) -> None:
     """One with no interval adds nothing, but would make unknown whatever it lacks."""
     empty = [source for source in profile.sources if not source.duration_ns]
     if len(empty) == len(profile.sources):
-        if window != WHOLE:
+        if time_range != WHOLE:
             raise _nothing_in_window(empty[0], among_others=len(empty) > 1)
     elif empty:
         profile.sources = [source for source in profile.sources if source.duration_ns]
-        where = "" if window == WHOLE else " between --from and --to"
+        where = "" if time_range == WHOLE else " between --from and --to"
         profile.warnings.append(f"left out, with no interval{where}: {name_files(empty)}.")
 
 
@@ -84,11 +84,11 @@ def _differences(sources: list[Source]) -> Iterator[str]:
         yield f"only some calls were traced in {name_files(partial)}, so the sum lacks the rest."
 
 
-def check_merge(profile: Profile, window: Window) -> None:
+def check_merge(profile: Profile, time_range: TimeRange) -> None:
     """Leaves out the recordings that are empty, and adds to the profile's warnings."""
     if repeated := [source for source in profile.sources if source.repeated]:
         profile.warnings.append(f"given more than once, and counted once: {name_files(repeated)}.")
-    _leave_out_empty(profile, window)
+    _leave_out_empty(profile, time_range)
     if cut := [source for source in profile.sources if not source.complete]:
         profile.warnings.append(
             f"cut short, and read up to the last whole line: {name_files(cut)}."

@@ -18,19 +18,19 @@ from loopprof.collectors.model.records import (
     Target,
     ThreadDelta,
 )
-from loopprof.collectors.phrases import listed
 from loopprof.collectors.reading.trace_time import (
     EPOCH_MS,
     LEAST_STEP_MS,
     MS_NS,
     Durations,
     Second,
-    Timeline,
+    TraceSeconds,
     silence_ms,
 )
 from loopprof.collectors.tracers.host import unknown_host
 from loopprof.collectors.tracers.scripted.folding import HISTOGRAM_BITS
 from loopprof.collectors.tracers.syscalls import bsd_call_name, roles_on
+from loopprof.collectors.words import listed
 
 # Spreadsheets may save other separators, and quote the fields.
 ROW = re.compile(r"""[\s"]*\d[\d.,eE+]*[ "]*(?P<separator>[,;\t|])[ "]*[A-Za-z_][\w.:]*[ "]*\1""")
@@ -46,7 +46,7 @@ class _Trace:
     def __init__(self, label: str, warnings: list[str]) -> None:
         self._label = label
         self._warnings = warnings
-        self._timeline = Timeline()
+        self._seconds = TraceSeconds()
         self._names: dict[str, str] = {}
         self._lost: Counter[str] = Counter()
 
@@ -61,7 +61,7 @@ class _Trace:
     def _add(self, at_ms: int, name: str, duration_ns: int) -> None:
         if not (0 <= at_ms < 10**13 and 0 <= duration_ns < 1 << 63):
             raise ValueError
-        self._timeline.add(at_ms, name, duration_ns)
+        self._seconds.add(at_ms, name, duration_ns)
 
     def _read_slowly(self, line: str, separator: str, number: int) -> None:
         if lost := _LOST_CALLS.match(line):
@@ -147,10 +147,10 @@ class _Trace:
         roles = roles_on("unknown").by_call
         # An idle server is inside a wait, so in a trace of waits only a step leaves a hole.
         has_waits = any(roles.get(name) == "wait" for name in self._names.values())
-        on_wall_clock = self._timeline.on_wall_clock
+        on_wall_clock = self._seconds.on_wall_clock
         stretches: list[list[Second]] = []
         jumps = []
-        for era in self._timeline.eras():
+        for era in self._seconds.eras():
             if stretches:
                 back_s = (stretches[-1][-1].last_ms - era[0].first_ms) / 1000
                 jumps.append(f"back by {back_s:,.0f} s at {era[0].first_ms}")

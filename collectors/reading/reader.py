@@ -19,17 +19,17 @@ from loopprof.collectors.model.records import (
     Interval,
     Record,
 )
-from loopprof.collectors.model.sampling import add_window
-from loopprof.collectors.phrases import encoding_hint
+from loopprof.collectors.model.windows import add_window
 from loopprof.collectors.reading.importing import profile_lines_of
 from loopprof.collectors.reading.merging import check_merge, name_files
-from loopprof.collectors.reading.time_range import WHOLE, Window
+from loopprof.collectors.reading.time_range import WHOLE, TimeRange
 from loopprof.collectors.symbols.function_names import add_function_names
+from loopprof.collectors.words import encoding_hint
 
 # A line of nothing but `{},` would take a hundred times its length in memory.
 MAX_LINE_OBJECTS = 250_000
 
-# Called for each interval inside the window, once the source's totals include it.
+# Called for each interval inside the range, once the source's totals include it.
 IntervalHook = Callable[[Source, Interval], None]
 
 
@@ -61,11 +61,11 @@ class ProfileParser:
         self,
         profile: Profile,
         label: str,
-        window: Window = WHOLE,
+        time_range: TimeRange = WHOLE,
         on_interval: IntervalHook | None = None,
     ) -> None:
         # Its times of day get their date from the first header that has one.
-        self.window = window
+        self.time_range = time_range
         self._profile = profile
         self._label = label
         self._on_interval = on_interval
@@ -114,15 +114,15 @@ class ProfileParser:
     def finish(self) -> None:
         """For a profile that has no other input."""
         self.end_input()
-        check_merge(self._profile, self.window)
+        check_merge(self._profile, self.time_range)
         add_function_names(self._profile.sources)
 
     def _begin(self, header: Header) -> None:
         self._check_version(header.format)
-        if self.window.needs_clock and not header.started_at:
+        if self.time_range.needs_clock and not header.started_at:
             raise UsageError(f"{self._label} has no clock time. Give seconds from the start.")
-        self.window = self.window.dated_by(header)
-        self._bounds_ns = self.window.bounds_ns(header)
+        self.time_range = self.time_range.dated_by(header)
+        self._bounds_ns = self.time_range.bounds_ns(header)
         self._source = Source(header, file=self._label)
         self._profile.sources.append(self._source)
 
@@ -211,7 +211,7 @@ def _collecting_rarely() -> Iterator[None]:
 
 
 def read_profile(
-    paths: Iterable[Path], window: Window = WHOLE, on_interval: IntervalHook | None = None
+    paths: Iterable[Path], time_range: TimeRange = WHOLE, on_interval: IntervalHook | None = None
 ) -> Profile:
     """Sums the files into one Profile. The path `-` is standard input."""
     profile = Profile()
@@ -220,7 +220,7 @@ def read_profile(
         raise UsageError("standard input can be read only once. Give - once.")
     for path in paths:
         label = "standard input" if path == Path("-") else str(path)
-        parser = ProfileParser(profile, label, window, on_interval)
+        parser = ProfileParser(profile, label, time_range, on_interval)
         try:
             with _collecting_rarely():
                 for line in profile_lines_of(path, label, profile.warnings):
@@ -230,8 +230,8 @@ def read_profile(
                 f"{label} needs more memory than there is. Report on fewer files, or on a part."
             ) from None
         parser.end_input()
-        window = parser.window
-    check_merge(profile, window)
+        time_range = parser.time_range
+    check_merge(profile, time_range)
     if lacking := [source for source in profile.sources if source.header.lacked]:
         profile.warnings.append(
             f"listeners or stacks may be missing from {name_files(lacking)}, recorded without "

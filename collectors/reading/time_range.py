@@ -9,10 +9,10 @@ from loopprof.collectors.errors import UsageError
 from loopprof.collectors.model.records import Header
 
 # Seconds from the start, a time of day, or a date and time. Without a zone they are local.
-Moment = float | time | datetime
+TimeBound = float | time | datetime
 
 
-def parse_moment(text: str) -> Moment:
+def parse_time_bound(text: str) -> TimeBound:
     text = text.strip()
     with suppress(ValueError):
         if 0 <= (seconds := float(text.removesuffix("s"))) < math.inf:
@@ -29,45 +29,45 @@ def parse_moment(text: str) -> Moment:
 
 
 def _dated(time_of_day: time, started_at: datetime) -> datetime:
-    moment = datetime.combine(started_at.astimezone(time_of_day.tzinfo).date(), time_of_day)
-    ahead = moment.astimezone() - started_at
+    bound = datetime.combine(started_at.astimezone(time_of_day.tzinfo).date(), time_of_day)
+    ahead = bound.astimezone() - started_at
     # A recording may run past midnight, or have begun just after it.
     if ahead < timedelta(hours=-12):
-        return moment + timedelta(days=1)
-    return moment - timedelta(days=1) if ahead > timedelta(hours=23) else moment
+        return bound + timedelta(days=1)
+    return bound - timedelta(days=1) if ahead > timedelta(hours=23) else bound
 
 
-def _offset_s(moment: Moment, started_at: datetime | None) -> float:
-    if not isinstance(moment, time | datetime):
-        return moment
-    assert started_at and isinstance(moment, datetime)
+def _offset_s(bound: TimeBound, started_at: datetime | None) -> float:
+    if not isinstance(bound, time | datetime):
+        return bound
+    assert started_at and isinstance(bound, datetime)
     try:
-        return (moment.astimezone() - started_at).total_seconds()
+        return (bound.astimezone() - started_at).total_seconds()
     except (ValueError, OverflowError):
-        raise UsageError(f"the year {moment.year} is out of range. Check the date.") from None
+        raise UsageError(f"the year {bound.year} is out of range. Check the date.") from None
 
 
 @dataclass(frozen=True)
-class Window:
-    start: Moment | None = None
-    end: Moment | None = None
+class TimeRange:
+    start: TimeBound | None = None
+    end: TimeBound | None = None
 
     @property
     def needs_clock(self) -> bool:
-        return any(isinstance(moment, time | datetime) for moment in (self.start, self.end))
+        return any(isinstance(bound, time | datetime) for bound in (self.start, self.end))
 
-    def dated_by(self, header: Header) -> "Window":
+    def dated_by(self, header: Header) -> "TimeRange":
         """Gives each time of day its date, so that it is one moment on every host."""
         if not header.started_at:
             return self
         start, end = (
-            _dated(moment, header.started_at) if isinstance(moment, time) else moment
-            for moment in (self.start, self.end)
+            _dated(bound, header.started_at) if isinstance(bound, time) else bound
+            for bound in (self.start, self.end)
         )
-        return Window(start, end)
+        return TimeRange(start, end)
 
     def bounds_ns(self, header: Header) -> tuple[float, float]:
-        """A dated window on the recording's monotonic clock."""
+        """A dated range on the recording's monotonic clock."""
         start_s = -math.inf if self.start is None else _offset_s(self.start, header.started_at)
         end_s = math.inf if self.end is None else _offset_s(self.end, header.started_at)
         # A clock time and a count of seconds may cross for one host and not for another.
@@ -77,4 +77,4 @@ class Window:
         return header.start_ns + start_s * 1e9, header.start_ns + end_s * 1e9
 
 
-WHOLE = Window()
+WHOLE = TimeRange()

@@ -58,7 +58,7 @@ def _overlaid(runs: Iterable[_Run]) -> list[Second]:
     return [seconds[number] for number in sorted(seconds)]
 
 
-class Timeline:
+class TraceSeconds:
     def __init__(self) -> None:
         self._runs: list[_Run] = []
         self._run: _Run | None = None

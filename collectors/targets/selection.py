@@ -12,7 +12,7 @@ _SELECTORS = "-p PID, --cgroup PATH, --container ID, --port PORT or --name NAME"
 
 
 class Match(NamedTuple):
-    """For the fields of a Request that have the same names. One of the two is empty."""
+    """For the fields of a TraceSpec that have the same names. One of the two is empty."""
 
     pids: tuple[int, ...] = ()
     cgroup: str | None = None

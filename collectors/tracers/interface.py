@@ -13,7 +13,7 @@ def check_seconds(flag: str, seconds: float | None) -> None:
 
 
 @dataclass(frozen=True)
-class Request:
+class TraceSpec:
     """What to trace, and for how long."""
 
     pids: tuple[int, ...] = ()
@@ -34,7 +34,7 @@ class Session(Protocol):
     def lines(self) -> Iterator[bytes]:
         """Yields the lines of a profile file, the header once no call can be missed.
 
-        Ends after the footer: at the request's duration, when the last traced process exits, or
+        Ends after the footer: at the spec's duration, when the last traced process exits, or
         after `stop`. Raises LoopprofError if the tracer fails.
         """
 
@@ -51,4 +51,4 @@ class Tracer(Protocol):
     def check(self) -> None:
         """Raises LoopprofError, with the cause and the fix, unless the tracer works here."""
 
-    def start(self, request: Request) -> Session: ...
+    def start(self, spec: TraceSpec) -> Session: ...

@@ -6,7 +6,7 @@ from contextlib import closing
 from loopprof.collectors.bundled import bundled_file
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.tracers.child import ProbeProcess
-from loopprof.collectors.tracers.interface import Request, Session
+from loopprof.collectors.tracers.interface import Session, TraceSpec
 from loopprof.collectors.tracers.privilege import privileged
 
 _PROBE = "loopprof-probe"
@@ -25,22 +25,22 @@ class LibbpfTracer:
         with closing(_run_probe(["--check"])) as probe:
             list(probe.lines())
 
-    def start(self, request: Request) -> Session:
-        return self._start(request)
+    def start(self, spec: TraceSpec) -> Session:
+        return self._start(spec)
 
-    def start_windows(self, request: Request, first_window_ns: int) -> ProbeProcess:
-        return self._start(request, f"--first-window={first_window_ns / 1e9}")
+    def start_windows(self, spec: TraceSpec, first_window_ns: int) -> ProbeProcess:
+        return self._start(spec, f"--first-window={first_window_ns / 1e9}")
 
-    def _start(self, request: Request, *flags: str) -> ProbeProcess:
-        arguments = [*flags, "--supervised", "-i", str(request.interval_s)]
-        if request.cgroup:
-            arguments += ["--cgroup", request.cgroup]
+    def _start(self, spec: TraceSpec, *flags: str) -> ProbeProcess:
+        arguments = [*flags, "--supervised", "-i", str(spec.interval_s)]
+        if spec.cgroup:
+            arguments += ["--cgroup", spec.cgroup]
         else:
-            arguments += ["-p", ",".join(map(str, request.pids))]
-        if request.duration_s is not None:
-            arguments += ["-d", str(request.duration_s)]
-        if not request.children:
+            arguments += ["-p", ",".join(map(str, spec.pids))]
+        if spec.duration_s is not None:
+            arguments += ["-d", str(spec.duration_s)]
+        if not spec.children:
             arguments.append("--no-children")
-        if request.launched:
+        if spec.launched:
             arguments.append("--launched")
         return _run_probe(arguments)

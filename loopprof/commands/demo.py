@@ -9,7 +9,7 @@ import typer
 
 from loopprof.collectors.output.file import is_standard_output
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.commands.recording import print_report, run_with_progress, say
 from loopprof.lab.load import LoadOptions, running_load
 from loopprof.lab.server import ServerOptions, running_server
@@ -53,7 +53,7 @@ def demo(
         tempfile.TemporaryDirectory() as folder,
         running_server(ServerOptions(mechanism=mechanism)) as server,
     ):
-        recorder = Recorder(Request((server.pid,), duration_s=duration_s))
+        recorder = Recorder(TraceSpec((server.pid,), duration_s=duration_s))
         say(f"the reference server ({mechanism}) is at {server.url}, under load")
         say(f"running: loopprof record -p {server.pid} -d {duration_s:g}")
         with running_load(server.url, load):

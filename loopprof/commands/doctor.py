@@ -4,7 +4,7 @@ import typer
 
 from loopprof.collectors.errors import LoopprofError, PrivilegeError
 from loopprof.collectors.tracers.choice import TRACERS
-from loopprof.reports.words import printable
+from loopprof.collectors.words import printable
 
 
 def doctor() -> None:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.words import count, plural, printable
 from loopprof.commands.recording import say
-from loopprof.reports.words import count, plural, printable
 
 if TYPE_CHECKING:
     from loopprof.lab.experiment.results import Run

@@ -13,7 +13,7 @@ from loopprof.collectors.output.file import is_standard_output
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.targets.pids import parse_pids
 from loopprof.collectors.targets.selection import resolve_unless_launching
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.commands import selecting
 from loopprof.commands.recording import print_report, run_with_progress, say
 from loopprof.commands.tracer_options import BudgetOption, TracerOption
@@ -71,7 +71,7 @@ def record(
       loopprof record -- redis-server --port 7000
     """
     match = resolve_unless_launching(command or (), parse_pids(pids), cgroup, container, port, name)
-    request = Request(
+    spec = TraceSpec(
         pids=match.pids,
         cgroup=match.cgroup,
         children=not no_children,
@@ -79,7 +79,7 @@ def record(
         interval_s=interval_s,
         budget=None if budget is None else parse_budget(budget),
     )
-    recorder = Recorder(request, command or (), tracer)
+    recorder = Recorder(spec, command or (), tracer)
     path = output or _timestamped_path()
     run_with_progress(recorder, path, duration_s)
     if not is_standard_output(path):

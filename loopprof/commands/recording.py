@@ -9,7 +9,7 @@ from pathlib import Path
 from loopprof.collectors.model.records import Header, Interval, Record
 from loopprof.collectors.output.file import STANDARD_OUTPUT, OutputFile, discard_writes_to
 from loopprof.collectors.recorder import Recorder
-from loopprof.reports.words import duration, plural, printable
+from loopprof.collectors.words import duration, plural, printable
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CLEAR_LINE = "\r\x1b[K"

@@ -9,7 +9,7 @@ import typer
 from loopprof import api
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.output.file import OutputFile
-from loopprof.collectors.reading.time_range import Window, parse_moment
+from loopprof.collectors.reading.time_range import TimeRange, parse_time_bound
 from loopprof.commands.recording import say
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.formats import BINARY_FORMATS, Format, as_bytes
@@ -57,12 +57,13 @@ def report(
         raise UsageError(f"-o {output} would overwrite the calibration. Give another path.")
     if format in BINARY_FORMATS and output == Path("-") and sys.stdout.isatty():
         raise UsageError(f"{format} is binary, and would garble the terminal. Add -o FILE.")
-    window = Window(
-        None if start is None else parse_moment(start), None if end is None else parse_moment(end)
+    time_range = TimeRange(
+        None if start is None else parse_time_bound(start),
+        None if end is None else parse_time_bound(end),
     )
     with OutputFile(output) as destination:
         analysis = api.analyse(
-            files, format, by=by, window=window, raw=raw, calibration=calibration
+            files, format, by=by, time_range=time_range, raw=raw, calibration=calibration
         )
         for warning in analysis.report.warnings:
             say(f"loopprof: warning: {warning}")

@@ -17,7 +17,7 @@ from loopprof.commands.tracer_options import BudgetOption, TracerOption
 if TYPE_CHECKING:
     from loopprof.reports.analysis.groups import Grouping
     from loopprof.top.journal import Journal
-    from loopprof.top.session import Session
+    from loopprof.top.live_trace import LiveTrace
 
 
 def _has_screen() -> bool:
@@ -25,10 +25,10 @@ def _has_screen() -> bool:
     return all(map(os.isatty, (0, 1, 2))) and os.environ.get("TERM", "dumb") != "dumb"
 
 
-def _show_live(session: "Session", journal: "Journal", by: "Grouping | None") -> int:
+def _show_live(trace: "LiveTrace", journal: "Journal", by: "Grouping | None") -> int:
     from loopprof.top.app import TopApp
 
-    app = TopApp(session, journal, by)
+    app = TopApp(trace, journal, by)
     # Without the mouse, the terminal's own selection copies text for a write-up.
     app.run(mouse=False)
     for words in app.finish_saving():
@@ -36,13 +36,13 @@ def _show_live(session: "Session", journal: "Journal", by: "Grouping | None") ->
     return app.return_code or 0
 
 
-def _show_plain(session: "Session", by: "Grouping | None") -> int:
+def _show_plain(trace: "LiveTrace", by: "Grouping | None") -> int:
     from loopprof.top.plain import print_snapshots
 
-    assert session.header
-    say(f"attached to {session.selection} with {session.header.tracer}")
+    assert trace.header
+    say(f"attached to {trace.selection} with {trace.header.tracer}")
     try:
-        print_snapshots(session, by)
+        print_snapshots(trace, by)
     except BrokenPipeError:
         # The reader has seen enough. Python's own last flush must not complain either.
         discard_writes_to(sys.stdout.fileno())
@@ -76,7 +76,7 @@ def top(
       loopprof top --name nginx -d 10 > snapshots.txt
     """
     from loopprof.top.journal import Journal
-    from loopprof.top.session import Session
+    from loopprof.top.live_trace import LiveTrace
 
     selection = selecting.selection_from(pids, cgroup, container, port, name)
     check_seconds("-d", duration_s)
@@ -84,8 +84,8 @@ def top(
     is_live = _has_screen()
     status = 0
     with closing(Journal()) as journal:
-        session = Session(selection, tracer, share, duration_s, journal if is_live else None)
-        with stopping_on_signals(session.stop), session:
-            if session.wait_until_attached():
-                status = _show_live(session, journal, by) if is_live else _show_plain(session, by)
+        trace = LiveTrace(selection, tracer, share, duration_s, journal if is_live else None)
+        with stopping_on_signals(trace.stop), trace:
+            if trace.wait_until_attached():
+                status = _show_live(trace, journal, by) if is_live else _show_plain(trace, by)
     raise typer.Exit(status)

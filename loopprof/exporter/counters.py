@@ -8,7 +8,7 @@ import re
 
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.records import Interval, Unobserved
-from loopprof.collectors.model.sampling import window_overhead_ns
+from loopprof.collectors.model.windows import window_overhead_ns
 from loopprof.exporter import catalog
 from loopprof.exporter.ledger import Labels, Ledger
 from loopprof.exporter.scaling import Scale, is_calibrated

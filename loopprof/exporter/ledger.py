@@ -8,8 +8,8 @@ from itertools import accumulate
 from prometheus_client import core
 
 from loopprof.collectors.model.histogram import bucket_bounds_ns
+from loopprof.collectors.words import printable
 from loopprof.exporter.catalog import Metric
-from loopprof.reports.words import printable
 
 OTHER = "[other]"
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from loopprof.collectors.budget.switching import WINDOW_STEP_NS
 from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.records import Interval
-from loopprof.collectors.model.sampling import MOST_TRACER_SHARE, window_overhead_ns
+from loopprof.collectors.model.windows import MOST_TRACER_SHARE, window_overhead_ns
 
 # How much of its memory the scaler keeps at each window. One window's charge is mostly noise.
 _MEMORY = 0.95

@@ -32,7 +32,7 @@ def _forget_totals(source: Source) -> None:
     source.threads.clear()
     source.lost.clear()
     source.listeners = None
-    source.sample = None
+    source.window_sums = None
 
 
 class State(Collector):

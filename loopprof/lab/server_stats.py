@@ -15,7 +15,7 @@ def _growth(later: Mapping[Key, int], earlier: Mapping[Key, int]) -> dict[Key, i
     return {key: grown for key, count in later.items() if (grown := count - earlier.get(key, 0))}
 
 
-class Histogram(msgspec.Struct, frozen=True):
+class CountedValues(msgspec.Struct, frozen=True):
     count: int = 0
     sum: int = 0
     buckets: dict[int, int] = {}
@@ -25,8 +25,8 @@ class Histogram(msgspec.Struct, frozen=True):
     def mean(self) -> float | None:
         return self.sum / self.count if self.count else None
 
-    def since(self, earlier: Self) -> "Histogram":
-        return Histogram(
+    def since(self, earlier: Self) -> "CountedValues":
+        return CountedValues(
             self.count - earlier.count,
             self.sum - earlier.sum,
             _growth(self.buckets, earlier.buckets),
@@ -36,9 +36,9 @@ class Histogram(msgspec.Struct, frozen=True):
 class CallTiming(msgspec.Struct, frozen=True):
     """One call's durations, by whether its thread left the CPU. Each includes the clock's cost."""
 
-    awake_ns: Histogram = Histogram()
-    slept_ns: Histogram = Histogram()
-    unknown_ns: Histogram = Histogram()
+    awake_ns: CountedValues = CountedValues()
+    slept_ns: CountedValues = CountedValues()
+    unknown_ns: CountedValues = CountedValues()
 
     def since(self, earlier: Self) -> "CallTiming":
         return CallTiming(
@@ -61,8 +61,8 @@ class ServerStats(msgspec.Struct, frozen=True):
     accept_phases: int
     signal_overflows: int
     replies_by_worker: list[int]
-    events_per_wait: Histogram
-    accept_phase_sizes: Histogram
+    events_per_wait: CountedValues
+    accept_phase_sizes: CountedValues
     calls: dict[str, int]
     clock_cost_ns: float | None
     timing: dict[str, CallTiming] | None

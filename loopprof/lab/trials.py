@@ -13,7 +13,7 @@ from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.records import Header, Interval
 from loopprof.collectors.reading.reader import ProfileParser
-from loopprof.collectors.tracers.interface import Request, Tracer
+from loopprof.collectors.tracers.interface import Tracer, TraceSpec
 from loopprof.lab.bursts import Burst, TimedServer, Workload
 from loopprof.lab.estimators import LEAST_SAMPLES
 
@@ -111,7 +111,7 @@ class Windows:
 
 @contextmanager
 def windows_on(tracer: SwitchableTracer, pid: int) -> Iterator[Windows]:
-    with closing(Switch(tracer, Request((pid,)))) as switch:
+    with closing(Switch(tracer, TraceSpec((pid,)))) as switch:
         yield Windows(switch)
 
 
@@ -120,7 +120,7 @@ def session_on(tracer: Tracer, pid: int) -> Iterator[Source]:
     """Runs any tracer for the length of a block. The Source is filled as the block ends."""
     profile = Profile()
     parser = ProfileParser(profile, f"the output of {tracer.name}")
-    with closing(tracer.start(Request((pid,), interval_s=_UNTIL_TOLD_S))) as session:
+    with closing(tracer.start(TraceSpec((pid,), interval_s=_UNTIL_TOLD_S))) as session:
         lines = session.lines()
         parser.feed(next(lines))
         yield profile.sources[0]

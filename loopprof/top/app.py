@@ -20,8 +20,8 @@ from loopprof.collectors.output.file import discard_writes_to
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.top.drawing import Line
 from loopprof.top.journal import Journal
+from loopprof.top.live_trace import LiveTrace
 from loopprof.top.screen import Banner, draw_screen, is_roomy
-from loopprof.top.session import Session
 from loopprof.top.view import View
 
 _NOTE_S = 8
@@ -67,10 +67,10 @@ class _Display(Widget, can_focus=True):
         ("w", "app.ask_where_to_save"),
     ]
 
-    def __init__(self, session: Session, by: Grouping | None) -> None:
+    def __init__(self, trace: LiveTrace, by: Grouping | None) -> None:
         super().__init__()
-        self._session = session
-        self._view = View(session.watch, by)
+        self._trace = trace
+        self._view = View(trace.watch, by)
         self._lines: list[Line] = []
         self.note: Banner | None = None
 
@@ -82,7 +82,7 @@ class _Display(Widget, can_focus=True):
     def redraw(self) -> None:
         width, height = self.size
         before = self._lines
-        target = str(self._session.selection)
+        target = str(self._trace.selection)
         self._lines = draw_screen(self._view, target, self._banners(), width, height)
         changed = [y for y, line in enumerate(self._lines) if before[y : y + 1] != [line]]
         if changed:
@@ -120,10 +120,10 @@ class _Display(Widget, can_focus=True):
 
     def _banners(self) -> list[Banner]:
         banners = [self.note] if self.note else []
-        if self._session.failure:
-            words = f"Tracing has stopped, and these are the last figures: {self._session.failure}"
+        if self._trace.failure:
+            words = f"Tracing has stopped, and these are the last figures: {self._trace.failure}"
             banners.append(Banner(words, "critical"))
-        elif exit_words := self._session.exit_words():
+        elif exit_words := self._trace.exit_words():
             banners.append(Banner(exit_words, "warning"))
         return banners
 
@@ -135,15 +135,15 @@ class TopApp(App[None], inherit_bindings=False):
         Binding("ctrl+z", "suspend_process", priority=True),
     ]
 
-    def __init__(self, session: Session, journal: Journal, by: Grouping | None) -> None:
+    def __init__(self, trace: LiveTrace, journal: Journal, by: Grouping | None) -> None:
         super().__init__()
         # It leaves the terminal's own foreground and background, light or dark.
         self.theme = "ansi-dark"
         self._savers: list[threading.Thread] = []
         self._saves: list[str] = []
-        self._session = session
+        self._trace = trace
         self._journal = journal
-        self._figures = _Display(session, by)
+        self._figures = _Display(trace, by)
         self._due_s = 0.0
 
     def compose(self) -> ComposeResult:
@@ -157,18 +157,18 @@ class TopApp(App[None], inherit_bindings=False):
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(self.post_message, _Changed())
 
-        self._session.on_change = post_change
+        self._trace.on_change = post_change
         post_change()
         # SIGHUP does not reach a disowned job.
         self.set_interval(1, self._quit_if_hung_up)
 
     def on__changed(self) -> None:
-        if self._session.stopped:
+        if self._trace.stopped:
             self._quit_if_hung_up()
             self.exit()
-        elif self._session.failure and not isinstance(self._session.failure, LoopprofError):
+        elif self._trace.failure and not isinstance(self._trace.failure, LoopprofError):
             self.exit()
-        elif self._session.exited_at or self._session.ended or time.monotonic() >= self._due_s:
+        elif self._trace.exited_at or self._trace.ended or time.monotonic() >= self._due_s:
             before_s = time.thread_time()
             self._figures.update()
             self._due_s = time.monotonic() + (time.thread_time() - before_s) / _MOST_CORE_SHARE
@@ -199,7 +199,7 @@ class TopApp(App[None], inherit_bindings=False):
 
     def _save(self, path: Path) -> None:
         try:
-            self._saves.append(self._journal.save(path, self._session.watch.function_names()))
+            self._saves.append(self._journal.save(path, self._trace.watch.function_names()))
             note = Banner(_sentence(self._saves[-1]), "good")
         except LoopprofError as error:
             note = Banner(str(error), "critical")

@@ -7,10 +7,10 @@ from rich.cells import cell_len, chop_cells
 from rich.segment import Segment
 from rich.style import Style
 
+from loopprof.collectors.words import printable
 from loopprof.reports.text.document import Block, Heading, Table
-from loopprof.reports.words import printable
 from loopprof.top.fitting import Columns, cut
-from loopprof.top.panes import NO_BAR, SPARKLINE, Pane, Row, Tone
+from loopprof.top.panes import NO_BAR, SPARKLINE, Pane, PaneRow, Tone
 from loopprof.top.sorting import Order, descends, sorted_column
 
 # Segments hold text as it is, with no markup to escape.
@@ -66,7 +66,7 @@ def _title(pane: Pane, shown: range, width: int, focused: bool) -> Line:
     ]
 
 
-def _prose(row: Row, width: int, is_cursor: bool, most_lines: int | None = None) -> list[Line]:
+def _prose(row: PaneRow, width: int, is_cursor: bool, most_lines: int | None = None) -> list[Line]:
     label, text = row.cells
     badge = [Segment(f" {label} ", BADGES[row.tone]), Segment(" ", PLAIN)] if label else []
     indent = Segment.get_line_length(badge)

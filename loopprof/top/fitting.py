@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len, set_cell_size
 
-from loopprof.reports.words import printable
+from loopprof.collectors.words import printable
 from loopprof.top.history import HISTORY_S
 from loopprof.top.panes import SPARKLINE
 

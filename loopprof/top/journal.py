@@ -14,7 +14,7 @@ import msgspec
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.records import Footer, Header, Interval, Record
-from loopprof.reports.words import duration
+from loopprof.collectors.words import duration
 
 # Two parts are kept, so that a forgotten `top` cannot fill a server's disk.
 PART_BYTES = 128 << 20

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import msgspec
 
+from loopprof.collectors.words import UNKNOWN, count, duration, percent
 from loopprof.reports.loop_model import Finding, Listener, Loop
 from loopprof.reports.model import Group, Report, Syscall
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
 from loopprof.reports.text.flat_tables import flat_table
 from loopprof.reports.text.health_layout import listener_blocks, loop_blocks, stall_blocks
 from loopprof.reports.text.layout import group_blocks, lay_out
-from loopprof.reports.words import UNKNOWN, count, duration, percent
 from loopprof.top.history import SeenStall
 from loopprof.top.panes import Subject
 from loopprof.top.watch import Moment

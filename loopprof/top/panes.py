@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from loopprof.collectors.words import UNKNOWN, count, duration, percent, plural, ratio
 from loopprof.reports.analysis.findings.latency import stall_cause
 from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.loop_model import Finding, Listener, Loop
@@ -11,7 +12,6 @@ from loopprof.reports.model import Group, Report, Syscall
 from loopprof.reports.text.document import Block, Table
 from loopprof.reports.text.flat_tables import TRACER_LABEL, flat_table
 from loopprof.reports.text.health_layout import all_clear, listener_blocks, loop_blocks
-from loopprof.reports.words import UNKNOWN, count, duration, percent, plural, ratio
 from loopprof.top.history import HISTORY_S, Second, SeenStall
 from loopprof.top.watch import Moment
 
@@ -26,7 +26,7 @@ SortKey = float | str | None
 
 
 @dataclass
-class Row:
+class PaneRow:
     # The same from one second to the next.
     identity: Hashable
     cells: list[str]
@@ -42,7 +42,7 @@ class Pane:
 
     name: str
     title: str
-    rows: list[Row]
+    rows: list[PaneRow]
     columns: list[str] = field(default_factory=list)
     word_columns: int = 1
     # What to say in place of no rows.
@@ -95,7 +95,7 @@ def totals_words(report: Report) -> str:
     return f"{calls} calls/s, CPU {cpu}; {report.sources[-1].tracer}, {corrected}{sampled}"
 
 
-def _verdict_rows(moment: Moment) -> Iterator[Row]:
+def _verdict_rows(moment: Moment) -> Iterator[PaneRow]:
     report = moment.report
     seen: list[Hashable] = []
     for finding in report.findings:
@@ -104,15 +104,15 @@ def _verdict_rows(moment: Moment) -> Iterator[Row]:
         seen.append((finding.id, finding.pid))
         identity = seen[-1], seen.count(seen[-1])
         cells = [label, f"{finding.summary} {finding.advice}"]
-        yield Row(identity, cells, finding, tone=finding.severity)
+        yield PaneRow(identity, cells, finding, tone=finding.severity)
     if not report.findings:
         words = all_clear(report)
-        yield Row("clear", ["", words], tone="good" if words.startswith("No prob") else "plain")
+        yield PaneRow("clear", ["", words], tone="good" if words.startswith("No prob") else "plain")
     if report.lost:
         lost = ", ".join(f"{count(n)} {why.replace('_', ' ')}" for why, n in report.lost.items())
-        yield Row("lost", ["Incomplete", f"Lost: {lost}."], tone="warning")
+        yield PaneRow("lost", ["Incomplete", f"Lost: {lost}."], tone="warning")
     for notice in moment.notices:
-        yield Row(notice, ["Warning", notice], tone="warning")
+        yield PaneRow(notice, ["Warning", notice], tone="warning")
 
 
 def sparkline(loop: Loop, seconds: list[Second]) -> str:
@@ -123,7 +123,7 @@ def sparkline(loop: Loop, seconds: list[Second]) -> str:
     return "".join(bars).rjust(HISTORY_S, NO_BAR)
 
 
-def _loop_row(loop: Loop, moment: Moment) -> Row:
+def _loop_row(loop: Loop, moment: Moment) -> PaneRow:
     busy, *others = _first_table(loop_blocks([loop])).rows[0]
     sort_keys: dict[str, SortKey] = {
         "% busy": loop.utilization,
@@ -135,7 +135,7 @@ def _loop_row(loop: Loop, moment: Moment) -> Row:
     }
     stalled = any(seen.stall.ongoing and seen.stall.tid in loop.tids for seen in moment.stalls)
     cells = [sparkline(loop, moment.seconds), busy, *others]
-    return Row(loop.tids[0], cells, loop, sort_keys, "critical" if stalled else "plain")
+    return PaneRow(loop.tids[0], cells, loop, sort_keys, "critical" if stalled else "plain")
 
 
 def _loops(moment: Moment) -> Pane:
@@ -171,11 +171,11 @@ def _calls(report: Report) -> Pane:
     for cells in table.rows:
         name = cells[-1]
         call = calls.get(name)
-        rows.append(Row(name, cells, call, _call_sort_keys(report, name, call)))
+        rows.append(PaneRow(name, cells, call, _call_sort_keys(report, name, call)))
     return Pane("calls", "Flat profile", rows, table.columns, absence="no calls")
 
 
-def _group_row(report: Report, group: Group) -> Row:
+def _group_row(report: Report, group: Group) -> PaneRow:
     calls = group.syscalls
     cores = ratio(group.cpu.total_ns, report.duration_ns)
     in_calls = ratio(group.cpu.syscall_ns, group.cpu.total_ns)
@@ -194,7 +194,7 @@ def _group_row(report: Report, group: Group) -> Row:
         name,
     ]
     sort_keys = {"% core": cores, "% in calls": in_calls, "calls/s": rate, "errors": errors}
-    return Row((group.pid, group.tid), cells, group, {**sort_keys, "name": name})
+    return PaneRow((group.pid, group.tid), cells, group, {**sort_keys, "name": name})
 
 
 def _groups(moment: Moment) -> Pane:
@@ -209,7 +209,7 @@ def _groups(moment: Moment) -> Pane:
     )
 
 
-def _listener_row(listener: Listener, cells: list[str], number: int) -> Row:
+def _listener_row(listener: Listener, cells: list[str], number: int) -> PaneRow:
     sort_keys: dict[str, SortKey] = {
         "accepted": listener.accepted,
         "wait p99": listener.accept_wait_p99_ns,
@@ -218,7 +218,7 @@ def _listener_row(listener: Listener, cells: list[str], number: int) -> Row:
         "address": listener.address,
     }
     tone: Tone = "critical" if listener.drops else "plain"
-    return Row((listener.address, number), cells, listener, sort_keys, tone)
+    return PaneRow((listener.address, number), cells, listener, sort_keys, tone)
 
 
 def _listeners(report: Report) -> Pane:
@@ -232,7 +232,7 @@ def _listeners(report: Report) -> Pane:
     return Pane("listeners", title, rows, _headings(table, "wait"), table.word_columns)
 
 
-def _stall_row(seen: SeenStall) -> Row:
+def _stall_row(seen: SeenStall) -> PaneRow:
     stall, record = seen.stall, seen.record
     cells = [
         f"{stall.at.astimezone():%H:%M:%S}" if stall.at else UNKNOWN,
@@ -242,7 +242,7 @@ def _stall_row(seen: SeenStall) -> Row:
     ]
     sort_keys: dict[str, SortKey] = {"at": record.start_ns, "lasted": stall.duration_ns}
     tone: Tone = "critical" if stall.ongoing else "plain"
-    return Row((record.tid, record.start_ns), cells, seen, sort_keys, tone)
+    return PaneRow((record.tid, record.start_ns), cells, seen, sort_keys, tone)
 
 
 def _stalls(moment: Moment) -> Pane:

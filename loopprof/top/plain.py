@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table, as_text
+from loopprof.top.live_trace import LiveTrace
 from loopprof.top.panes import SPARKLINE, Pane, panes_of, span_words, target_words, totals_words
-from loopprof.top.session import Session
 from loopprof.top.sorting import Order, sorted_rows
 from loopprof.top.watch import USUAL_SPAN_S, Moment
 
@@ -45,20 +45,20 @@ def _print(text: str) -> None:
     sys.stdout.flush()
 
 
-def print_snapshots(session: Session, by: Grouping | None) -> None:
-    """Returns when the session ends."""
+def print_snapshots(trace: LiveTrace, by: Grouping | None) -> None:
+    """Returns when the trace ends."""
     # Unlike an Event, it may be set from a signal handler.
     changes = queue.SimpleQueue[None]()
-    session.on_change = lambda: changes.put(None)
-    session.on_change()
+    trace.on_change = lambda: changes.put(None)
+    trace.on_change()
     printed_ns, told_exit_at, ended = 0, None, False
     while not ended:
-        if not session.ended:
+        if not trace.ended:
             changes.get()
-        ended, exited_at, words = session.ended, session.exited_at, session.exit_words()
-        for moment in session.watch.moments([(USUAL_SPAN_S, by)]):
+        ended, exited_at, words = trace.ended, trace.exited_at, trace.exit_words()
+        for moment in trace.watch.moments([(USUAL_SPAN_S, by)]):
             if moment.end_ns - printed_ns > (0 if exited_at else _SLIVER_S * 1e9):
-                _print(snapshot(moment, str(session.selection)))
+                _print(snapshot(moment, str(trace.selection)))
                 printed_ns = moment.end_ns
         if words and exited_at != told_exit_at:
             _print(words)

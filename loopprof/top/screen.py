@@ -6,7 +6,7 @@ from itertools import chain
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from loopprof.reports.words import printable
+from loopprof.collectors.words import printable
 from loopprof.top import drawing
 from loopprof.top.drawing import BADGES, BOLD, PLAIN, REVERSE, Line, filled
 from loopprof.top.fitting import cut, share_out

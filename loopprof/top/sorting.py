@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from loopprof.top.panes import Pane, Row
+from loopprof.top.panes import Pane, PaneRow
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ def descends(pane: Pane, order: Order) -> bool:
     return is_name == order.reverse
 
 
-def sorted_rows(pane: Pane, order: Order) -> list[Row]:
+def sorted_rows(pane: Pane, order: Order) -> list[PaneRow]:
     """A row without the figure comes last either way."""
     column = sorted_column(pane, order) or ""
 
-    def key(row: Row) -> Any:
+    def key(row: PaneRow) -> Any:
         return row.sort_keys.get(column)
 
     known = [row for row in pane.rows if key(row) is not None]

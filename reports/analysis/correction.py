@@ -10,7 +10,7 @@ import msgspec
 from loopprof.collectors.model.calibration import Costs, Figure, call_rate
 from loopprof.collectors.model.histogram import Histogram
 from loopprof.collectors.model.profile import Profile, Source, Thread
-from loopprof.collectors.phrases import listed
+from loopprof.collectors.words import listed
 from loopprof.reports.analysis import flat
 from loopprof.reports.analysis.estimates import Estimate, calls_of
 from loopprof.reports.analysis.origins import labels_of
@@ -60,7 +60,7 @@ class _Part:
 
 def _part_of(source: Source) -> _Part:
     costs = _costs_of(source)
-    estimate = Estimate(source, costs) if source.sample else None
+    estimate = Estimate(source, costs) if source.window_sums else None
     return _Part(estimate.source if estimate else source, costs, estimate)
 
 
@@ -104,13 +104,13 @@ class Corrector:
 
     def sampling(self) -> Sampling | None:
         parts = [part for part in self._parts if part.estimate]
-        samples = [part.source.sample for part in parts if part.source.sample]
-        if not samples:
+        window_sums = [part.source.window_sums for part in parts if part.source.window_sums]
+        if not window_sums:
             return None
         return Sampling(
             budget=max(part.source.header.budget or 0 for part in parts),
-            windows=sum(sample.windows for sample in samples),
-            longest_window_ns=max(sample.longest_window_ns for sample in samples),
+            windows=sum(sums.windows for sums in window_sums),
+            longest_window_ns=max(sums.longest_window_ns for sums in window_sums),
             cost_assumed=not all(part.costs for part in parts),
         )
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from loopprof.collectors.model.calibration import Costs, Figure, assumed_overhead_ns
 from loopprof.collectors.model.profile import Source, Thread
-from loopprof.collectors.model.sampling import MOST_TRACER_SHARE, Moments, scaled_call
+from loopprof.collectors.model.windows import MOST_TRACER_SHARE, Scatter, scaled_call
 
 # A server that the tracer slows finds more events at each wait, and so waits less often. We have
 # seen that take up to this many times the tracer's share of the CPU off the count.
@@ -31,36 +31,36 @@ class Estimate:
     """`source` is what the recording would hold if it had seen every call."""
 
     def __init__(self, observed: Source, costs: Costs | None) -> None:
-        assert observed.sample
-        self._sample = sample = observed.sample
+        assert observed.window_sums
+        self._sums = sums = observed.window_sums
         self._unseen = max(1 - observed.covered_ns / max(observed.duration_ns, 1), 0)
-        self._time_factor = observed.duration_ns / max(sample.weighted.covered_ns, 1)
+        self._time_factor = observed.duration_ns / max(sums.weighted.covered_ns, 1)
         self._work_factor = self._time_factor
         # How far the factor itself may be off, as a share of it.
         self._doubt = self._wait_doubt = 0.0
-        if sample.cpu.total and sample.total_cpu_ns:
+        if sums.cpu.total and sums.total_cpu_ns:
             self._scale_by_cpu(observed, costs)
-        threads = {key: self._scaled(thread) for key, thread in sample.weighted.threads.items()}
-        if not sample.cpu.total and sample.total_cpu_ns:
-            threads[None, None, 0] = Thread(pid=None, tid=None, cpu_ns=sample.total_cpu_ns)
-        self.source = replace(observed, threads=threads, buckets=sample.weighted.buckets)
+        threads = {key: self._scaled(thread) for key, thread in sums.weighted.threads.items()}
+        if not sums.cpu.total and sums.total_cpu_ns:
+            threads[None, None, 0] = Thread(pid=None, tid=None, cpu_ns=sums.total_cpu_ns)
+        self.source = replace(observed, threads=threads, buckets=sums.weighted.buckets)
 
         paid_ns = _overhead_ns(observed, costs).value
-        paid_ns *= 1 + sample.edges_ns / max(observed.covered_ns, 1)
+        paid_ns *= 1 + sums.edges_ns / max(observed.covered_ns, 1)
         # Of the overhead that tracing all these calls would have had, the share that was paid.
         self.paid_share = paid_ns / (_overhead_ns(self.source, costs).value or 1)
 
     def calls_margin(self, name: str) -> float | None:
-        return self._margin(name, self._sample.calls.get(name, Moments()))
+        return self._margin(name, self._sums.calls.get(name, Scatter()))
 
     def cpu_margin_ns(self, name: str) -> float | None:
-        return self._margin(name, self._sample.call_cpu.get(name, Moments()))
+        return self._margin(name, self._sums.call_cpu.get(name, Scatter()))
 
     def _scale_by_cpu(self, observed: Source, costs: Costs | None) -> None:
-        windows_ns, total_ns = self._sample.cpu.total, self._sample.total_cpu_ns
-        overhead_ns = _overhead_ns(self._sample.weighted, costs)
+        windows_ns, total_ns = self._sums.cpu.total, self._sums.total_cpu_ns
+        overhead_ns = _overhead_ns(self._sums.weighted, costs)
         # An assumed cost is on the high side, but cannot exceed what the calls left over.
-        in_calls_ns = sum(moments.total for moments in self._sample.call_cpu.values())
+        in_calls_ns = sum(each.total for each in self._sums.call_cpu.values())
         most_share = MOST_TRACER_SHARE if costs else max(1 - in_calls_ns / windows_ns, 0)
         tracer_share = min(overhead_ns.value / windows_ns, most_share, MOST_TRACER_SHARE)
         paid_ns = tracer_share * sum(thread.cpu_ns for thread in observed.threads.values())
@@ -79,7 +79,7 @@ class Estimate:
             pid=thread.pid,
             tid=thread.tid,
             name=thread.name,
-            cpu_ns=round(thread.cpu_ns * self._sample.total_cpu_ns / (self._sample.cpu.total or 1)),
+            cpu_ns=round(thread.cpu_ns * self._sums.total_cpu_ns / (self._sums.cpu.total or 1)),
             switches=round(thread.switches * self._work_factor),
         )
         for name, call in thread.calls.items():
@@ -89,11 +89,11 @@ class Estimate:
             scaled.calls[name].add(delta)
         return scaled
 
-    def _margin(self, name: str, figure: Moments) -> float | None:
+    def _margin(self, name: str, figure: Scatter) -> float | None:
         """That of a ratio estimator, from the scatter of the windows about the common ratio."""
         from scipy.special import stdtrit
 
-        windows, cpu = self._sample.windows, self._sample.cpu
+        windows, cpu = self._sums.windows, self._sums.cpu
         if windows < 2:
             return None
         ratio = figure.total / (cpu.total or 1)

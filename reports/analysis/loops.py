@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from loopprof.collectors.model.loop_totals import LoopTotals
 from loopprof.collectors.model.profile import Source, Thread
 from loopprof.collectors.model.records import StallRecord
+from loopprof.collectors.words import ratio
 from loopprof.reports.loop_model import Loop
-from loopprof.reports.words import ratio
 
 HANDED_AROUND = "several threads take turns to wait, so no one thread's time is the loop's"
 PARKED = "a helper thread sleeps outside its wait, as one in a pool does when it has no work"

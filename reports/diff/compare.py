@@ -4,12 +4,12 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from loopprof.collectors.errors import UsageError
+from loopprof.collectors.words import percent
 from loopprof.reports.diff.findings import finding_changes
 from loopprof.reports.diff.model import DIFF_FORMAT, Diff, Means, Row
 from loopprof.reports.diff.quantities import Reading, quantities_of
 from loopprof.reports.diff.sides import Side, caveats
 from loopprof.reports.diff.significance import tests_of
-from loopprof.reports.words import percent
 
 REPLY = "reply"
 _HIGHER_IS_BETTER = {"reply_rate"}
@@ -25,11 +25,11 @@ def _calls_in(per: str) -> set[str]:
 def _units(side: Side, per: str) -> list[float]:
     """The work that each run did. Of several calls, as in accept4,accept, any will do."""
     units: list[float] = []
-    for sample in side.samples:
+    for run in side.runs:
         if per == REPLY:
-            units.append(sample.replies or 0)
+            units.append(run.replies or 0)
         else:
-            units.append(sum(map(sample.calls_to, _calls_in(per))))
+            units.append(sum(map(run.calls_to, _calls_in(per))))
     if all(units):
         return units
     if per == REPLY:
@@ -61,8 +61,8 @@ def _unit_caveats(before: Side, after: Side, per: str | None) -> Iterator[str]:
 def _values(read: Reading, side: Side, divisors: Sequence[float]) -> list[float]:
     """Empty if any run lacks the figure: the rest might not be typical."""
     values = []
-    for sample, divisor in zip(side.samples, divisors, strict=True):
-        if (value := read(sample)) is None:
+    for run, divisor in zip(side.runs, divisors, strict=True):
+        if (value := read(run)) is None:
             return []
         values.append(value / divisor)
     return values
@@ -74,14 +74,14 @@ def _means(pair: tuple[list[float], list[float]]) -> Means:
 
 def _rows(before: Side, after: Side, per: str | None) -> list[Row]:
     sides = before, after
-    ones = [[1.0] * len(side.samples) for side in sides]
-    seconds = [[sample.duration_ns / 1e9 for sample in side.samples] for side in sides]
+    ones = [[1.0] * len(side.runs) for side in sides]
+    seconds = [[run.duration_ns / 1e9 for run in side.runs] for side in sides]
     units = [_units(side, per) for side in sides] if per else None
 
     def pair(read: Reading, divisors: list[list[float]]) -> tuple[list[float], list[float]]:
         return _values(read, before, divisors[0]), _values(read, after, divisors[1])
 
-    quantities = list(quantities_of(before.samples + after.samples))
+    quantities = list(quantities_of(before.runs + after.runs))
     compared = {q: pair(q.read, (units or seconds) if q.accumulates else ones) for q in quantities}
     tests = tests_of(compared)
     return [
@@ -124,7 +124,7 @@ def _regressed(row: Row, threshold: float) -> bool:
 
 def compare(before: Side, after: Side, per: str | None = None, threshold: float = 0.05) -> Diff:
     """`threshold` is the fraction by which a figure may worsen before that is a regression."""
-    if per is None and all(sample.replies for sample in before.samples + after.samples):
+    if per is None and all(run.replies for run in before.runs + after.runs):
         per = REPLY
     rows = _rows(before, after, per)
     findings = finding_changes(before.reports, after.reports)

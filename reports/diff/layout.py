@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import asdict
 
+from loopprof.collectors.words import UNKNOWN, Rounded, duration, plural
 from loopprof.reports.diff.model import Diff, Means, Row, Scope, SideSummary, Tests
 from loopprof.reports.diff.significance import MIN_RUNS
 from loopprof.reports.diff.significance_words import (
@@ -19,7 +20,6 @@ from loopprof.reports.diff.significance_words import (
 from loopprof.reports.exports.spreadsheet import inert
 from loopprof.reports.formats import as_json
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table, as_markdown, as_text
-from loopprof.reports.words import UNKNOWN, Rounded, duration, plural
 
 _LABELS = {
     "reply_rate": "replies a second",

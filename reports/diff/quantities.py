@@ -7,13 +7,13 @@ from functools import partial
 
 from loopprof.reports.analysis.flat import ROLES, sum_known
 from loopprof.reports.diff.model import Scope
-from loopprof.reports.diff.sides import Sample
+from loopprof.reports.diff.sides import RunFigures
 from loopprof.reports.model import Syscall
 
 # kevent both waits and registers, so only the sum of the two roles compares with epoll.
 WAIT_AND_CONTROL = "wait+control"
 
-Reading = Callable[[Sample], float | None]
+Reading = Callable[[RunFigures], float | None]
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class Quantity:
     accumulates: bool = True
 
 
-def _sum_over(names: list[str], field: str, sample: Sample) -> float | None:
+def _sum_over(names: list[str], field: str, run: RunFigures) -> float | None:
     """A call that a tracer did not watch is unknown, where one that was not made is zero."""
-    if not sample.report:
+    if not run.report:
         return None
-    rows = [row for row in sample.report.syscalls if row.name in names]
-    if not rows and not any(map(sample.traces, names)):
+    rows = [row for row in run.report.syscalls if row.name in names]
+    if not rows and not any(map(run.traces, names)):
         return None
     return sum_known(getattr(row, field) for row in rows)
 
@@ -44,16 +44,16 @@ def _time_field(calls: list[Syscall]) -> str:
     return "wall_ns"
 
 
-def _total_calls(sample: Sample) -> float | None:
+def _total_calls(run: RunFigures) -> float | None:
     """Unknown if the tracer watched only some."""
-    report = sample.report
+    report = run.report
     if not report or any(source.traced_calls is not None for source in report.sources):
         return None
     return sum(row.calls for row in report.syscalls)
 
 
-def _call_quantities(samples: list[Sample]) -> Iterator[Quantity]:
-    calls = [call for sample in samples if sample.report for call in sample.report.syscalls]
+def _call_quantities(runs: list[RunFigures]) -> Iterator[Quantity]:
+    calls = [call for run in runs if run.report for call in run.report.syscalls]
     time_field = _time_field(calls)
     costs = Counter[str]()
     for call in calls:
@@ -69,21 +69,21 @@ def _call_quantities(samples: list[Sample]) -> Iterator[Quantity]:
             yield Quantity(scope, name, field, partial(_sum_over, members, field))
 
 
-def _client_figure(name: str, sample: Sample) -> float | None:
-    return sample.client.get(name)
+def _client_figure(name: str, run: RunFigures) -> float | None:
+    return run.client.get(name)
 
 
-def _worst_loop_figure(field: str, sample: Sample) -> float | None:
-    figures = [getattr(loop, field) for loop in sample.report.loops] if sample.report else []
+def _worst_loop_figure(field: str, run: RunFigures) -> float | None:
+    figures = [getattr(loop, field) for loop in run.report.loops] if run.report else []
     return max((figure for figure in figures if figure is not None), default=None)
 
 
-def quantities_of(samples: list[Sample]) -> Iterator[Quantity]:
-    for name in dict.fromkeys(name for sample in samples for name in sample.client):
+def quantities_of(runs: list[RunFigures]) -> Iterator[Quantity]:
+    for name in dict.fromkeys(name for run in runs for name in run.client):
         yield Quantity("overall", "client", name, partial(_client_figure, name), accumulates=False)
-    yield Quantity("overall", "server", "cpu_ns", lambda sample: sample.cpu_ns)
+    yield Quantity("overall", "server", "cpu_ns", lambda run: run.cpu_ns)
     yield Quantity("overall", "server", "calls", _total_calls)
     for field in "utilization", "busy_p99_ns", "busy_max_ns":
         read = partial(_worst_loop_figure, field)
         yield Quantity("overall", "loop", field, read, accumulates=False)
-    yield from _call_quantities(samples)
+    yield from _call_quantities(runs)

@@ -8,7 +8,7 @@ from loopprof.reports.model import Report
 
 
 @dataclass(frozen=True)
-class Sample:
+class RunFigures:
     """One run. An experiment knows more than the profile does, and may have no profile."""
 
     host: str
@@ -39,19 +39,19 @@ class Sample:
 @dataclass(frozen=True)
 class Side:
     path: str
-    samples: list[Sample]
+    runs: list[RunFigures]
     warnings: list[str] = field(default_factory=list)
 
     @property
     def reports(self) -> list[Report]:
-        return [sample.report for sample in self.samples if sample.report]
+        return [run.report for run in self.runs if run.report]
 
     def summary(self) -> SideSummary:
         return SideSummary(
             path=self.path,
-            runs=len(self.samples),
-            hosts=sorted({sample.host for sample in self.samples}),
-            tracers=sorted({sample.tracer for sample in self.samples}),
+            runs=len(self.runs),
+            hosts=sorted({run.host for run in self.runs}),
+            tracers=sorted({run.tracer for run in self.runs}),
         )
 
 

@@ -1,7 +1,7 @@
 """Changes and their tests, as people read them."""
 
+from loopprof.collectors.words import UNKNOWN, Rounded
 from loopprof.reports.diff.model import Tests
-from loopprof.reports.words import UNKNOWN, Rounded
 
 TEST_COLUMNS = ["Shapiro p", "F p", "t p", "corrected", "M-W p", "corrected", "t-test"]
 

@@ -3,10 +3,10 @@
 from collections import Counter
 
 from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.words import printable
 from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.exports.stacks import stacks_of
 from loopprof.reports.text.flat_tables import user_space_label
-from loopprof.reports.words import printable
 
 # A semicolon ends a frame, and a blank the stack. `printable` spells out every other blank.
 _SEPARATORS = str.maketrans({";": r"\x3b", " ": "_"})

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 
 from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.words import printable
 from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.exports.stacks import stacks_of
 from loopprof.reports.model import Report
 from loopprof.reports.text.accuracy import estimate_notice, tracing_cost
 from loopprof.reports.text.document import Paragraph
-from loopprof.reports.words import printable
 
 _UNITS = {"calls": "count", "cpu": "nanoseconds", "blocked": "nanoseconds", "wall": "nanoseconds"}
 

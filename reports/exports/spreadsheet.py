@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
+from loopprof.collectors.words import printable
 from loopprof.reports.model import Cpu, Report, Syscall
 from loopprof.reports.text.flat_tables import TRACER_LABEL, user_space_label
-from loopprof.reports.words import printable
 
 
 def inert(text: str) -> str:

@@ -10,10 +10,10 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from loopprof.collectors.words import Rounded, printable
 from loopprof.reports.page.svg import inline_svg
 from loopprof.reports.plots.style import NARROW_INCHES, WIDE_INCHES, Chart
 from loopprof.reports.text.document import Block, Table
-from loopprof.reports.words import Rounded, printable
 
 _FOLDER = Path(__file__).parent
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.words import percent, plural
 from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.model import Report
 from loopprof.reports.page import overviews
@@ -17,7 +18,6 @@ from loopprof.reports.text import fleet, health_layout, layout
 from loopprof.reports.text.accuracy import tracing_cost
 from loopprof.reports.text.calibration_tables import lay_out_calibrations
 from loopprof.reports.text.document import Block, Heading, Paragraph
-from loopprof.reports.words import percent, plural
 
 # A page has room for more than a terminal, but must stay small enough to send.
 MAX_FINDINGS = 30

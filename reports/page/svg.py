@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 from markupsafe import Markup
 
+from loopprof.collectors.words import printable
 from loopprof.reports.plots.style import Chart, image_of
-from loopprof.reports.words import printable
 
 _SVG = "http://www.w3.org/2000/svg"
 _XLINK_HREF = "{http://www.w3.org/1999/xlink}href"

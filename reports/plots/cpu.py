@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.timeline import Step
+from loopprof.collectors.words import percent, plural
 from loopprof.reports.analysis.correction import Corrector
 from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.analysis.result import Analysis
@@ -19,7 +20,6 @@ from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart
 from loopprof.reports.plots.time_axis import Floats, Lane, TimeAxis
 from loopprof.reports.text.flat_tables import TRACER_LABEL, user_space_label
-from loopprof.reports.words import percent, plural
 
 # In this order neighbours differ in lightness too.
 _CALL_COLOURS = [style.colour(index) for index in (0, 4, 2, 5, 1, 3)]

@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter
 from scipy import stats
 
+from loopprof.collectors.words import printable
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart
-from loopprof.reports.words import printable
 
 _PANEL_INCHES = (3.2, 2.6)
 _LOG_SCALE_SPAN = 50

@@ -13,11 +13,11 @@ from matplotlib.lines import Line2D
 from loopprof.collectors.model.loop_totals import ListenerTotals
 from loopprof.collectors.model.records import StallRecord
 from loopprof.collectors.model.timeline import MAX_ROWS, LoopStep, Step
+from loopprof.collectors.words import ratio
 from loopprof.reports.analysis.loops import LoopThreads, loops_in
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart
 from loopprof.reports.plots.time_axis import Lane, TimeAxis
-from loopprof.reports.words import ratio
 
 _MAX_LINES = 6
 _PANEL_INCHES = 1.55

@@ -13,6 +13,7 @@ from matplotlib.ticker import NullLocator
 
 from loopprof.collectors.model.histogram import Histogram, bucket_bounds_ns, bucket_of
 from loopprof.collectors.model.timeline import LATENCY_BITS
+from loopprof.collectors.words import count
 from loopprof.reports.analysis.correction import Corrector
 from loopprof.reports.analysis.flat import histograms_of
 from loopprof.reports.analysis.result import Analysis
@@ -20,7 +21,6 @@ from loopprof.reports.model import Syscall
 from loopprof.reports.plots import style
 from loopprof.reports.plots.style import Chart
 from loopprof.reports.plots.time_axis import Floats, TimeAxis
-from loopprof.reports.words import count
 
 _MAX_DISTRIBUTIONS = 12
 _DISTRIBUTION_BITS = 2

@@ -17,7 +17,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Annotation
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from loopprof.reports.words import printable
+from loopprof.collectors.words import printable
 
 # An image is light. page.css gives each of these its dark counterpart, by its value.
 INK = "#1f2328"

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.timeline import MAX_STEPS, Step, Timeline
+from loopprof.collectors.words import duration
 from loopprof.reports.analysis.origins import labels_of
 from loopprof.reports.plots.style import is_narrow, plain_ticks
-from loopprof.reports.words import duration
 
 Floats = NDArray[np.float64]
 

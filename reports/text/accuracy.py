@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from loopprof.collectors.model.calibration import CAUTIOUS_CALL_NS
+from loopprof.collectors.words import duration, percent, plural, ratio
 from loopprof.reports.model import Report, Sampling
 from loopprof.reports.text.document import Block, Paragraph
-from loopprof.reports.words import duration, percent, plural, ratio
 
 
 def _share(fraction: float) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from loopprof.collectors.model.calibration import Calibration, Figure, Regime
+from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
-from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent
 
 _METHODS = {
     "windows": "with the tracer attached and detached",

@@ -7,7 +7,7 @@ from typing import Literal
 
 from rich.cells import cell_len
 
-from loopprof.reports.words import printable
+from loopprof.collectors.words import printable
 
 TEXT_COLUMNS = 100
 

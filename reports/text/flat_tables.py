@@ -1,9 +1,9 @@
 """Lays out the flat profile and the summary by role."""
 
+from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, ratio
 from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.model import Cpu, Report, Syscall
 from loopprof.reports.text.document import Table
-from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent, ratio
 
 TRACER_LABEL = "[tracer]"
 

@@ -7,11 +7,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from loopprof.collectors.model.profile import OTHER_THREADS_NAME
-from loopprof.collectors.phrases import listed
+from loopprof.collectors.words import count, duration, listed, percent, plural, ratio
 from loopprof.reports.loop_model import Finding, Listener, Located, Loop
 from loopprof.reports.model import Origin, Report
 from loopprof.reports.text.document import Block, Heading, Table
-from loopprof.reports.words import count, duration, percent, plural, ratio
 
 MAX_RECORDINGS = 12
 _MAX_NAMED = 4

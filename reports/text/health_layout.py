@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, plural, ratio
 from loopprof.reports.analysis.findings.latency import stall_cause
 from loopprof.reports.loop_model import Finding, Listener, Loop, StackFrame, Stall
 from loopprof.reports.model import Report, UnfinishedCall
 from loopprof.reports.text import fleet
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
-from loopprof.reports.words import UNKNOWN, Rounded, count, duration, percent, plural, ratio
 
 MAX_FINDINGS = 8
 # In a merged report, more than this are told once for each kind.

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from loopprof.collectors.phrases import listed
+from loopprof.collectors.words import Rounded, count, duration, listed, percent, plural, ratio
 from loopprof.reports.model import Group, Origin, Report, UnfinishedCall
 from loopprof.reports.text import fleet
 from loopprof.reports.text.accuracy import estimate_notice, tracing_cost
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
 from loopprof.reports.text.flat_tables import flat_table, role_table
 from loopprof.reports.text.health_layout import details, verdict
-from loopprof.reports.words import Rounded, count, duration, percent, plural, ratio
 
 # A call that is merely under way when the recording ends is not worth a line.
 LONG_CALL_NS = 1_000_000_000

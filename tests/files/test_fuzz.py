@@ -10,7 +10,7 @@ import pytest
 
 from loopprof.api import analyse
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.reading.time_range import WHOLE, Window
+from loopprof.collectors.reading.time_range import WHOLE, TimeRange
 from loopprof.reports.formats import Format, as_bytes
 from support.cli import REPOSITORY
 from support.fuzzing import damaged
@@ -35,7 +35,7 @@ def report_in_every_format(paths, calibration, chance):
         paths,
         "html" if "html" in formats else "json",
         by=chance.choice([None, None, "host", "process", "thread"]),
-        window=chance.choice([WHOLE, WHOLE, WHOLE, Window(0.3, 2.0)]),
+        time_range=chance.choice([WHOLE, WHOLE, WHOLE, TimeRange(0.3, 2.0)]),
         raw=False,
         calibration=calibration,
     )

@@ -11,7 +11,7 @@ from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.loop_totals import MAX_LISTENERS, MAX_NAMED_COUNTS
 from loopprof.collectors.model.profile import MAX_CALL_NAMES, MAX_THREADS
 from loopprof.collectors.reading.reader import read_profile
-from loopprof.collectors.reading.time_range import Window
+from loopprof.collectors.reading.time_range import TimeRange
 from support.cli import REPOSITORY, assert_refused, run
 from support.profiles import FOOTER, SECOND_NS, START_NS, header, interval, thread, write_profile
 
@@ -29,7 +29,7 @@ def test_the_hook_sees_each_interval_inside_the_window_once(profile):
     seen = []
     read_profile(
         [write_profile(profile), profile],
-        Window(1, 3),
+        TimeRange(1, 3),
         on_interval=lambda source, interval: seen.append((source.intervals, interval.start_ns)),
     )
     assert seen == [(1, START_NS + SECOND_NS), (2, START_NS + 2 * SECOND_NS)]

@@ -154,7 +154,7 @@ from pathlib import Path
 from loopprof import LoopprofError
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.model.records import Header
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 
 stepper, profile, when = sys.argv[1:]
 def start():
@@ -172,7 +172,7 @@ def on_record(record):
         other.communicate()
 
 first, other = start(), start()
-recorder = Recorder(Request((first.pid, other.pid)))
+recorder = Recorder(TraceSpec((first.pid, other.pid)))
 second = reuse() if when == "before" else None
 try:
     recorder.run(Path(profile), on_record)

@@ -2,7 +2,7 @@
 
 from loopprof import api
 from loopprof.collectors.model.histogram import bucket_of
-from loopprof.collectors.reading.time_range import Window
+from loopprof.collectors.reading.time_range import TimeRange
 from support.profiles import ALL_MEASURES, SECOND_NS, START_NS, header, interval, thread
 
 HOSTILE_NAMES = ["<script>alert(1)</script>", "=1+1", "\x1b[2J", r"$\x$", "_under", "名前\ufffd"]
@@ -56,5 +56,7 @@ def full_interval(second, *threads, **changes):
 
 
 def analysis_of(*paths, by=None, start=None, end=None, raw=False, calibration=None):
-    window = Window(start, end)
-    return api.analyse(paths, "html", by=by, window=window, raw=raw, calibration=calibration)
+    time_range = TimeRange(start, end)
+    return api.analyse(
+        paths, "html", by=by, time_range=time_range, raw=raw, calibration=calibration
+    )

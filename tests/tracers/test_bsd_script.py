@@ -27,9 +27,9 @@ KEVENT = "pid$target:a.out:kevent"
 pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
 
 
-def command_that_grabs_the_target(tracer, request, pids, scratch, command=DTraceTracer.command):
+def command_that_grabs_the_target(tracer, spec, pids, scratch, command=DTraceTracer.command):
     """The pid provider finds no symbols without -p."""
-    return [*command(tracer, request, pids, scratch), "-p", str(pids[0])]
+    return [*command(tracer, spec, pids, scratch), "-p", str(pids[0])]
 
 
 @pytest.fixture

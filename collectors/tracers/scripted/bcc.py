@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from loopprof.collectors.bundled import bundled_file
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.collectors.tracers.scripted.tracer import ScriptTracer, require_linux
 
 # Distributions install BCC here only. The package named bcc on PyPI is something else.
@@ -28,13 +28,13 @@ class BccTracer(ScriptTracer):
     def source(self) -> Path:
         return bundled_file("probes/bcc/syscalls.c")
 
-    def command(self, request: Request, pids: list[int], scratch: Path) -> list[str]:
+    def command(self, spec: TraceSpec, pids: list[int], scratch: Path) -> list[str]:
         require_linux(self.name)
         if not Path(_SYSTEM_PYTHON).exists():
             raise LoopprofError(f"BCC needs {_SYSTEM_PYTHON}, which is missing. {_INSTALL}")
         program = bundled_file("probes/bcc/syscalls.py")
         command = [_SYSTEM_PYTHON, "-I", "-X", "utf8", str(program), "--heartbeat"]
-        command += ["--interval-ns", str(round(request.interval_s * 1e9))]
-        if not request.children:
+        command += ["--interval-ns", str(round(spec.interval_s * 1e9))]
+        if not spec.children:
             command.append("--no-children")
         return command + [str(pid) for pid in pids]

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from loopprof.collectors.bundled import bundled_file
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.collectors.tracers.scripted.tracer import (
     ScriptTracer,
     find_program,
@@ -37,12 +37,12 @@ class BpftraceTracer(ScriptTracer):
     def source(self) -> Path:
         return bundled_file("probes/bpftrace/syscalls.bt")
 
-    def command(self, request: Request, pids: list[int], scratch: Path) -> list[str]:
+    def command(self, spec: TraceSpec, pids: list[int], scratch: Path) -> list[str]:
         require_linux(self.name)
         program = find_program("bpftrace", "Install the bpftrace package, 0.17 or later.")
         edits = {
-            "INTERVAL_NS 1000000000": f"INTERVAL_NS {round(request.interval_s * 1e9)}",
-            "FOLLOW_CHILDREN 1": f"FOLLOW_CHILDREN {request.children:d}",
+            "INTERVAL_NS 1000000000": f"INTERVAL_NS {round(spec.interval_s * 1e9)}",
+            "FOLLOW_CHILDREN 1": f"FOLLOW_CHILDREN {spec.children:d}",
             "HEARTBEAT 0": "HEARTBEAT 1",
             "@traced[(int64)$1] = 1;": " ".join(f"@traced[(int64){pid}] = 1;" for pid in pids),
         }
@@ -54,4 +54,4 @@ class BpftraceTracer(ScriptTracer):
             settings.append(f"BPFTRACE_BTF={_KERNEL_BTF}")
         # From 0.23 it would warn of every key that finds a map full. The script counts those.
         flags = ["--no-warnings", "-B", "line"]
-        return ["env", *settings, program, *flags, str(script), str(request.pids[0])]
+        return ["env", *settings, program, *flags, str(script), str(spec.pids[0])]

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from loopprof.collectors.bundled import bundled_file
 from loopprof.collectors.tracers.host import this_system
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.collectors.tracers.scripted.tracer import ScriptTracer, find_program, write_edited
 
 _GET_PROBES = (
@@ -49,15 +49,15 @@ class DTraceTracer(ScriptTracer):
         name = "syscalls.d" if this_system() == "linux" else "syscalls-bsd.d"
         return bundled_file(f"probes/dtrace/{name}")
 
-    def command(self, request: Request, pids: list[int], scratch: Path) -> list[str]:
+    def command(self, spec: TraceSpec, pids: list[int], scratch: Path) -> list[str]:
         program = find_program("dtrace", "Install the dtrace package, as docs/tracers.md says.")
         edits = {
-            "INTERVAL_NS = 1000000000": f"INTERVAL_NS = {round(request.interval_s * 1e9)}",
-            "FOLLOW_CHILDREN = 1": f"FOLLOW_CHILDREN = {request.children:d}",
+            "INTERVAL_NS = 1000000000": f"INTERVAL_NS = {round(spec.interval_s * 1e9)}",
+            "FOLLOW_CHILDREN = 1": f"FOLLOW_CHILDREN = {spec.children:d}",
             "HEARTBEAT = 0": "HEARTBEAT = 1",
             "traced[$target] = 1;": " ".join(f"traced[{pid}] = 1;" for pid in pids),
             # -p may stop the target for a moment, and ends the trace with it, orphans or not.
-            "$target": str(request.pids[0]),
+            "$target": str(spec.pids[0]),
         }
         if this_system() != "linux":
             edits["os=bsd"] = f"os={this_system()}"

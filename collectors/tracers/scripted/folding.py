@@ -40,7 +40,7 @@ _LOSS_OF_FIGURE = {
 }
 
 
-class Folder:
+class IntervalMaker:
     """A tracer reads its maps one by one while they change, so a total may seem to dip.
 
     Each interval gets the rise above the highest value yet. Nothing is counted twice, and the

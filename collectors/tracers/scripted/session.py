@@ -14,9 +14,9 @@ import msgspec
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.records import Footer, Header, Record, Target
 from loopprof.collectors.tracers.host import this_host, this_system
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.collectors.tracers.scripted.family import Family
-from loopprof.collectors.tracers.scripted.folding import Folder
+from loopprof.collectors.tracers.scripted.folding import IntervalMaker
 from loopprof.collectors.tracers.scripted.hung import find_hung_threads
 from loopprof.collectors.tracers.scripted.process import ScriptProcess
 from loopprof.collectors.tracers.scripted.totals import (
@@ -41,18 +41,18 @@ _DEADLINE_SLACK_S = 2
 class ScriptSession:
     """The script's heartbeat, 100 times a second, is the clock that ends the recording."""
 
-    def __init__(self, tracer: ScriptTracer, request: Request) -> None:
+    def __init__(self, tracer: ScriptTracer, spec: TraceSpec) -> None:
         self._tracer = tracer
-        self._request = request
-        self._family = Family(request.pids, request.children)
+        self._spec = spec
+        self._family = Family(spec.pids, spec.children)
         self._reason: str | None = None
         self._clock_offset_ns = math.inf
         self._all_dead_at_ns: int | None = None
         self._has_warned = False
         self._scratch = tempfile.TemporaryDirectory(prefix="loopprof-")
         try:
-            pids = self._family.pids() or list(request.pids)
-            command = tracer.command(request, pids, Path(self._scratch.name))
+            pids = self._family.pids() or list(spec.pids)
+            command = tracer.command(spec, pids, Path(self._scratch.name))
             tracefs = tracer.needs_tracefs and this_system() == "linux"
             self._process = ScriptProcess(tracer.name, command, tracefs, tracer.fixes)
         except BaseException:
@@ -76,8 +76,8 @@ class ScriptSession:
 
     def _set_deadline(self) -> None:
         """Ends the tracer even if we are suspended, or stuck in a write, when the time is up."""
-        if self._request.duration_s is not None:
-            self._process.end_after(math.ceil(self._request.duration_s) + _DEADLINE_SLACK_S)
+        if self._spec.duration_s is not None:
+            self._process.end_after(math.ceil(self._spec.duration_s) + _DEADLINE_SLACK_S)
             if self._reason:
                 self._process.end_after(0)
 
@@ -94,9 +94,9 @@ class ScriptSession:
         self._set_deadline()
         self._scratch.cleanup()
         self._family.find_descendants()
-        hung = find_hung_threads([] if self._request.launched else self._family.pids())
-        folder = Folder(start, list(islice(hung, _MAX_HUNG_THREADS)))
-        yield self._header(folder)
+        hung = find_hung_threads([] if self._spec.launched else self._family.pids())
+        maker = IntervalMaker(start, list(islice(hung, _MAX_HUNG_THREADS)))
+        yield self._header(maker)
 
         for event in events:
             match event:
@@ -106,11 +106,11 @@ class ScriptSession:
                     self._family.add(pid)
                     self._all_dead_at_ns = None
                 case Stray():
-                    self._count_stray(event, folder)
+                    self._count_stray(event, maker)
                 case Totals():
                     self._family.forget_dead()
-                    folder.lost += losses_told(self._process.new_messages())
-                    yield folder.fold(event)
+                    maker.lost += losses_told(self._process.new_messages())
+                    yield maker.fold(event)
                     if event.final:
                         yield Footer(self._reason or "stopped")
                         return
@@ -138,16 +138,16 @@ class ScriptSession:
             f"{self._tracer.name} on PATH is the real tracer, or choose another with --tracer."
         )
 
-    def _header(self, folder: Folder) -> Header:
-        request = self._request
+    def _header(self, maker: IntervalMaker) -> Header:
+        spec = self._spec
         target = Target(
-            processes=self._family.roots, children=request.children, launched=request.launched
+            processes=self._family.roots, children=spec.children, launched=spec.launched
         )
         digest = hashlib.sha256(self._tracer.source().read_bytes()).hexdigest()[:16]
-        return folder.header(this_host(), target, digest)
+        return maker.header(this_host(), target, digest)
 
     def _stop_if_due(self, heartbeat: Heartbeat, start: Start) -> None:
-        duration_s = self._request.duration_s
+        duration_s = self._spec.duration_s
         if duration_s is not None and heartbeat.at_ns - start.at_ns >= duration_s * 1e9:
             self._stop("duration")
 
@@ -161,8 +161,8 @@ class ScriptSession:
         elif heartbeat.at_ns + self._clock_offset_ns > self._all_dead_at_ns + _EXIT_GRACE_NS:
             self._stop("target-exited")
 
-    def _count_stray(self, stray: Stray, folder: Folder) -> None:
-        folder.lost += losses_told(stray.text) or UNEXPECTED_LINE
+    def _count_stray(self, stray: Stray, maker: IntervalMaker) -> None:
+        maker.lost += losses_told(stray.text) or UNEXPECTED_LINE
         if not self._has_warned:
             self._has_warned = True
             logging.getLogger("loopprof").warning(

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.tracers.host import this_system
-from loopprof.collectors.tracers.interface import Request, Session
+from loopprof.collectors.tracers.interface import Session, TraceSpec
 
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC
 
@@ -25,15 +25,15 @@ class ScriptTracer(ABC):
         """The file that holds the kernel code."""
 
     @abstractmethod
-    def command(self, request: Request, pids: list[int], scratch: Path) -> list[str]:
-        """`pids` adds the descendants to the request's. `scratch` lasts until the tracer starts."""
+    def command(self, spec: TraceSpec, pids: list[int], scratch: Path) -> list[str]:
+        """`pids` adds the descendants to the spec's. `scratch` lasts until the tracer starts."""
 
     def check(self) -> None:
         """Only attaching tells whether a script compiles and loads on this kernel."""
-        with closing(self.start(Request(pids=(os.getpid(),), children=False))) as session:
+        with closing(self.start(TraceSpec(pids=(os.getpid(),), children=False))) as session:
             next(session.lines())
 
-    def start(self, request: Request) -> Session:
+    def start(self, spec: TraceSpec) -> Session:
         from loopprof.collectors.tracers.scripted.session import ScriptSession
 
         if this_system() == "linux" and (
@@ -43,7 +43,7 @@ class ScriptTracer(ABC):
                 f"{self.name} sees the host's process ids, and loopprof is in a container with "
                 "its own. Use --tracer libbpf, or run loopprof on the host."
             )
-        return ScriptSession(self, request)
+        return ScriptSession(self, spec)
 
 
 def require_linux(tracer_name: str) -> None:

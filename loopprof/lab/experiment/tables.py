@@ -4,7 +4,8 @@ import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from loopprof.lab.experiment.metrics import METRICS, Metric
+from loopprof.collectors.words import UNKNOWN, Rounded, count, percent, ratio
+from loopprof.lab.experiment.metrics import METRICS, RunMeasure
 from loopprof.lab.experiment.outcome import CellOutcome, StageOutcome
 from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.diff.compare import change_of
@@ -19,14 +20,13 @@ from loopprof.reports.diff.significance_words import (
 )
 from loopprof.reports.text.document import Block, Paragraph, Table
 from loopprof.reports.text.flat_tables import user_space_label
-from loopprof.reports.words import UNKNOWN, Rounded, count, percent, ratio
 
 _MAX_CALL_COLUMNS = 8
 # A call that is rarer and cheaper than this is left to calls.csv.
 _NOTABLE_FRACTION = 5e-4
 
 
-def _mean_and_spread(metric: Metric, cell: CellOutcome) -> str:
+def _mean_and_spread(metric: RunMeasure, cell: CellOutcome) -> str:
     values = metric.scaled(cell.good_runs)
     if len(values) < 2:
         return figure(values[0] if values else None)

@@ -15,7 +15,7 @@ from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.records import Header, Interval, Record
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.tracers.choice import choose_tracer
-from loopprof.collectors.tracers.interface import Request
+from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.lab.experiment.config import Config
 
 
@@ -98,7 +98,7 @@ def tracing(config: Config, pid: int, profile: Path) -> Iterator[Edges]:
         return
     interval_s = min(config.duration_s / 8, 1)
     recorder = Recorder(
-        Request((pid,), interval_s=interval_s), tracer_name=working_tracer(config.tracer)
+        TraceSpec((pid,), interval_s=interval_s), tracer_name=working_tracer(config.tracer)
     )
     edges = _TracedEdges(recorder, interval_s)
     with tempfile.TemporaryDirectory(prefix="loopprof-") as folder, ThreadPoolExecutor(1) as pool:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from loopprof.collectors.words import count, plural
 from loopprof.lab.experiment import network, pinning, spreadsheets, tables
 from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.figures import figures_of
@@ -15,7 +16,6 @@ from loopprof.lab.experiment.store import Store
 from loopprof.reports.page.frame import Part, Section, as_page
 from loopprof.reports.plots.style import Chart, image_of
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table, as_markdown
-from loopprof.reports.words import count, plural
 
 
 def _warnings(outcomes: list[StageOutcome]) -> Iterator[str]:

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from loopprof.collectors.words import count, duration, percent, plural
 from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.analysis.loops import LoopThreads
 from loopprof.reports.loop_model import Finding
-from loopprof.reports.words import count, duration, percent, plural
 
 LEAST_FD_FAILURES = 5
 LEAST_CONNECTIONS = 20

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from loopprof.collectors.words import count, duration, percent, plural
 from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.loop_model import Finding, Stall
-from loopprof.reports.words import count, duration, percent, plural
 
 CRITICAL_STALL_NS = 1_000_000_000
 STARVED_SHARE_OF_TIME = 0.25

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from loopprof.collectors.words import count, duration, percent, ratio
 from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.analysis.loops import LoopThreads
 from loopprof.reports.loop_model import Finding
-from loopprof.reports.words import count, duration, percent, ratio
 
 # A pattern is not worth changing in a loop that has done less than this.
 LEAST_CPU_NS = 10_000_000

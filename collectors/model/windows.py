@@ -24,7 +24,7 @@ MOST_TRACER_SHARE = 0.6
 
 
 @dataclass(slots=True)
-class Moments:
+class Scatter:
     """Sums over the windows of one weighted figure, enough to give its scatter against CPU."""
 
     total: float = 0
@@ -38,7 +38,7 @@ class Moments:
 
 
 @dataclass
-class Sample:
+class WindowSums:
     weighted: Source
     windows: int = 0
     longest_window_ns: int = 0
@@ -46,10 +46,10 @@ class Sample:
     total_cpu_ns: int = 0
     # Attached, at the edges of the windows, but not recording.
     edges_ns: int = 0
-    cpu: Moments = field(default_factory=Moments)
+    cpu: Scatter = field(default_factory=Scatter)
     # By the call's name.
-    calls: defaultdict[str, Moments] = field(default_factory=lambda: defaultdict(Moments))
-    call_cpu: defaultdict[str, Moments] = field(default_factory=lambda: defaultdict(Moments))
+    calls: defaultdict[str, Scatter] = field(default_factory=lambda: defaultdict(Scatter))
+    call_cpu: defaultdict[str, Scatter] = field(default_factory=lambda: defaultdict(Scatter))
 
 
 def scaled_call(call: CallDelta | CallTotals, factor: float) -> CallDelta:
@@ -114,23 +114,23 @@ def weighted_window(source: Source, interval: Interval) -> Interval:
 
 
 def add_window(source: Source, interval: Interval) -> None:
-    sample = source.sample = source.sample or Sample(Source(source.header))
+    sums = source.window_sums = source.window_sums or WindowSums(Source(source.header))
     weighted = weighted_window(source, interval)
-    sample.weighted.add(weighted)
+    sums.weighted.add(weighted)
     gap = interval.unobserved or Unobserved()
-    sample.edges_ns += gap.attached_ns
+    sums.edges_ns += gap.attached_ns
     cpu_ns = sum(thread.cpu_ns for thread in weighted.threads)
-    sample.total_cpu_ns += gap.cpu_ns + sum(thread.cpu_ns for thread in interval.threads)
+    sums.total_cpu_ns += gap.cpu_ns + sum(thread.cpu_ns for thread in interval.threads)
     if not interval.covered_ns:
         return
 
-    sample.windows += 1
-    sample.longest_window_ns = max(sample.longest_window_ns, interval.covered_ns)
-    sample.cpu.add(cpu_ns, cpu_ns)
+    sums.windows += 1
+    sums.longest_window_ns = max(sums.longest_window_ns, interval.covered_ns)
+    sums.cpu.add(cpu_ns, cpu_ns)
     totals: defaultdict[str, CallTotals] = defaultdict(CallTotals)
     for thread in weighted.threads:
         for name, call in thread.calls.items():
             totals[name].add(call)
     for name, total in totals.items():
-        sample.calls[name].add(total.calls, cpu_ns)
-        sample.call_cpu[name].add(total.cpu_ns, cpu_ns)
+        sums.calls[name].add(total.calls, cpu_ns)
+        sums.call_cpu[name].add(total.cpu_ns, cpu_ns)

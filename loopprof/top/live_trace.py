@@ -30,7 +30,7 @@ def _sudo_wants_password() -> bool:
     return bool(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode)
 
 
-class Session:
+class LiveTrace:
     """Leaving the block ends the tracer, and raises whatever made it fail."""
 
     def __init__(
