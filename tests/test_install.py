@@ -24,7 +24,8 @@ def installed():
         folder.chmod(0o755)
         pip = [sys.executable, "-m", "pip", "--quiet"]
         source = folder / "source"
-        shutil.copytree(REPOSITORY, source, ignore=shutil.ignore_patterns(".*", "build"))
+        ignore = shutil.ignore_patterns(".*", "build")
+        shutil.copytree(REPOSITORY, source, symlinks=True, ignore=ignore)
         subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, source], check=True)
         shutil.rmtree(source)
         subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", folder / "venv"])
