@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from typing import Protocol
 
 from loopprof.collectors.budget.session import check_budget
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
-from loopprof.collectors.model.profile import Profile
-from loopprof.collectors.model.records import Footer, Header, Interval, Record
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.records import Footer, Header, Interval
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.targets.selection import Match, Selection
 from loopprof.collectors.targets.succession import Succession
@@ -25,8 +25,8 @@ class Sink(Protocol):
     def begin_recording(self) -> None:
         """Before each attempt to attach. A LoopprofError ends the run."""
 
-    def add(self, record: Record, recording: Profile, cgroup: str | None) -> None:
-        """`recording` is the recorder's own profile, and `cgroup` the folder that it follows."""
+    def add(self, record: Record, warnings: Sequence[str], cgroup: str | None) -> None:
+        """`cgroup` is the folder that the recording follows."""
 
     def end_recording(self) -> None: ...
 
@@ -108,19 +108,19 @@ class Follower:
         sink.begin_recording()
         succession = Succession(self._selection, match)
 
-        def on_record(record: Record) -> None:
-            sink.add(record, recorder.profile, match.cgroup)
-            if isinstance(record, Header):
-                self._announce(record, recorder, match)
-            elif isinstance(record, Footer) and record.reason == "target-exited":
-                self._say("the target has exited")
-            elif isinstance(record, Interval) and succession.has_successor():
-                recorder.stop()
-
         try:
             self._recorder = recorder = self._recorder_for(match)
-            if not self._stopped:
-                recorder.run(None, on_record)
+            if self._stopped:
+                return
+            with closing(recorder.records()) as records:
+                for record in records:
+                    sink.add(record, recorder.warnings, match.cgroup)
+                    if isinstance(record, Header):
+                        self._announce(record, recorder, match)
+                    elif isinstance(record, Footer) and record.reason == "target-exited":
+                        self._say("the target has exited")
+                    elif isinstance(record, Interval) and succession.has_successor():
+                        recorder.stop()
         except LoopprofError as error:
             if not self._stopped and (isinstance(error, UsageError) or not self._is_gone(match)):
                 raise
@@ -134,7 +134,7 @@ class Follower:
         return self._selection.finds_restarts
 
     def _announce(self, header: Header, recorder: Recorder, match: Match) -> None:
-        for warning in recorder.profile.warnings:
+        for warning in recorder.warnings:
             self._say(f"loopprof: warning: {warning}")
         names = ", ".join(f"{each.name} (pid {each.pid})" for each in header.target.processes)
         self._say(f"attached to {match.cgroup or names} with {header.tracer}")

@@ -8,11 +8,14 @@ from typing import get_args
 
 from loopprof.collectors.calibration.store import supply_calibration
 from loopprof.collectors.errors import UsageError
-from loopprof.collectors.model.records import Header, Record
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.records import Header
 from loopprof.collectors.model.timeline import Timeline
 from loopprof.collectors.reading.reader import read_profile
 from loopprof.collectors.reading.time_range import TimeBound, TimeRange
 from loopprof.collectors.recorder import Recorder
+from loopprof.collectors.saving import save
+from loopprof.collectors.symbols.function_names import add_function_names
 from loopprof.collectors.targets.selection import resolve_unless_launching
 from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.reports.analysis.build import build_report
@@ -69,8 +72,8 @@ def record(
         budget=budget,
     )
     recorder = Recorder(spec, command, tracer)
-    recorder.run(Path(output), on_record)
-    return Recording(Path(output), build_report(recorder.profile), recorder.exit_status)
+    profile = save(recorder, Path(output), on_record)
+    return Recording(Path(output), build_report(profile), recorder.exit_status)
 
 
 def analyse(
@@ -91,6 +94,7 @@ def analyse(
         raise UsageError(f"cannot group by {by!r}. Choose host, process or thread.")
     timeline = Timeline() if format == "html" else None
     profile = read_profile(map(Path, paths), time_range, timeline.add if timeline else None)
+    add_function_names(profile.sources)
     if calibration is not None:
         supply_calibration(profile, Path(calibration))
     return Analysis(build_report(profile, by, raw), profile, by, raw, timeline)

@@ -26,9 +26,9 @@ from bench.servers import PROGRAMS, running_nginx
 import loopprof
 from loopprof.collectors.calibration.store import read_calibrations, store
 from loopprof.collectors.model.calibration import Calibration, Figure
+from loopprof.collectors.model.lines import record_of
 from loopprof.collectors.model.profile import Profile
 from loopprof.collectors.model.records import Interval
-from loopprof.collectors.reading.reader import ProfileParser
 from loopprof.collectors.tracers.choice import choose_tracer
 from loopprof.lab import fit
 from loopprof.lab.bursts import Burst, TimedServer, Workload, send_load, server_cpu, twin_servers
@@ -171,8 +171,7 @@ def check_noise(calibration: Calibration) -> None:
 
 
 def windows_in(path: Path) -> list[tuple[int, int]]:
-    parser = ProfileParser(Profile(), str(path))
-    records = map(parser.feed, path.read_text().splitlines(keepends=True))
+    records = map(record_of, path.read_bytes().splitlines())
     windows = [each for each in records if isinstance(each, Interval) and each.covered_ns]
     return [(window.end_ns - window.covered_ns, window.end_ns) for window in windows]
 

@@ -73,7 +73,7 @@ def test_percentiles_are_within_five_percent():
     generator = random.Random(1)
     durations_ns = sorted(int(generator.lognormvariate(12, 4)) for _ in range(5003))
     histogram = Histogram()
-    histogram.add(Counter(bucket_of(ns, 4) for ns in durations_ns), 4)
+    histogram.add(Counter(bucket_of(ns, 4) for ns in durations_ns).items(), 4)
     for percent in range(1, 101):
         exact_ns = durations_ns[math.ceil(5003 * percent / 100) - 1]
         assert histogram.percentile_ns(percent) == pytest.approx(exact_ns, rel=0.05)

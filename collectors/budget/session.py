@@ -5,13 +5,12 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 
-import msgspec
-
-from loopprof.collectors.budget.switching import WINDOW_STEP_NS, Gap, Switch, SwitchableTracer
+from loopprof.collectors.budget.switching import Gap, Switch, SwitchableTracer
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.model.calibration import Calibration
-from loopprof.collectors.model.records import Footer, Header, Interval, Record, Unobserved
-from loopprof.collectors.model.windows import window_overhead_ns
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.records import Footer, Header, Interval, Unobserved
+from loopprof.collectors.model.windows import WINDOW_STEP_NS, window_overhead_ns
 from loopprof.collectors.tracers.interface import Tracer, TraceSpec
 
 # Attaching and detaching patch the kernel's code on every CPU. We count that as tracing time.
@@ -96,16 +95,13 @@ class BudgetSession:
         switchable = check_budget(spec.budget, tracer)
         self._switch = Switch(switchable, replace(spec, launched=False))
 
-    def lines(self) -> Iterator[bytes]:
-        return (msgspec.json.encode(record) + b"\n" for record in self._records())
-
     def stop(self) -> None:
         self._switch.stop()
 
     def close(self) -> None:
         self._switch.close()
 
-    def _records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         gap = None
         for event in self._switch.events():
             if isinstance(event, Gap):
@@ -126,6 +122,6 @@ class BudgetSession:
         cost_ns = window_overhead_ns(window, header, self._calibration)
         gap = window.unobserved or Unobserved()
         with_edges = 1 + (gap.attached_ns + _PATCHING_NS) / max(window.covered_ns, 1)
-        cpu_ns = sum(thread.cpu_ns for thread in window.threads)
-        self._controller.account((cost_ns.value + cost_ns.margin) * with_edges, cpu_ns, gap.cpu_ns)
+        most_cost_ns = (cost_ns.value + cost_ns.margin) * with_edges
+        self._controller.account(most_cost_ns, window.cpu_ns, gap.cpu_ns)
         self._switch.ask_for_window(*self._controller.plan())

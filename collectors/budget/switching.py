@@ -5,13 +5,10 @@ from typing import Protocol, runtime_checkable
 
 import msgspec
 
-from loopprof.collectors.model.records import Record
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.windows import WINDOW_STEP_NS
 from loopprof.collectors.tracers.child import ProbeProcess
 from loopprof.collectors.tracers.interface import TraceSpec
-
-# The kernel's charge to a running thread lags by up to a tick. This is a whole number of ticks at
-# 100, 250, 300 and 1,000 Hz, so the lags at a window's two ends cancel.
-WINDOW_STEP_NS = 20_000_000
 
 
 @runtime_checkable
@@ -40,8 +37,7 @@ class Switch:
 
     def events(self) -> Iterator[Event]:
         """A Gap says that a window has opened, and an Interval that it has closed."""
-        # A line without its end means that the probe was killed, which `lines` goes on to raise.
-        return (_decode_event(line) for line in self._probe.lines() if line.endswith(b"\n"))
+        return self._probe.decoded(_decode_event)
 
     def ask_for_window(self, gap_ns: int, length_ns: int) -> None:
         self._probe.send(b"%d %d\n" % (gap_ns, length_ns))

@@ -112,14 +112,6 @@ def store(calibration: Calibration) -> Path:
     return path
 
 
-def embedding(calibration: Calibration | None, lines: Iterator[bytes]) -> Iterator[bytes]:
-    """A tracer's lines, with the calibration after the header."""
-    for number, line in enumerate(lines):
-        yield line
-        if calibration and number == 0:
-            yield msgspec.json.encode(calibration) + b"\n"
-
-
 def supply_calibration(profile: Profile, path: Path) -> None:
     """Puts the file's calibrations in place of those that the recordings hold."""
     calibrations = read_calibrations(path)

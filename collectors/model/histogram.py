@@ -3,9 +3,12 @@
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, cast
+
+# Each run is a bucket, and then the counts of that one and of those that follow it.
+Runs = list[tuple[int, ...]]
 
 
 def bucket_of(duration_ns: int, bits: int) -> int:
@@ -20,41 +23,41 @@ def bucket_bounds_ns(bucket: int, bits: int) -> tuple[int, int]:
     return low_ns, low_ns + (1 << shift) - 1
 
 
-def pairs_in(runs: Iterable[Sequence[int]]) -> Iterator[tuple[int, int]]:
+def pairs_in(runs: Runs) -> Iterator[tuple[int, int]]:
     """Each bucket that has a count, with that count."""
     for first, *counts in runs:
         yield from ((bucket, count) for bucket, count in enumerate(counts, first) if count)
 
 
-class BucketCounts(Mapping[int, int]):
-    """The count in each bucket that has any, in one recording's scheme."""
+def count_in(runs: Runs) -> int:
+    return sum(sum(run) - run[0] for run in runs)
 
-    def __init__(self) -> None:
-        # Reading a profile spends most of its time in `add`, and a list takes a run at a time.
-        self._counts: list[int] = []
 
-    def add(self, runs: Iterable[Sequence[int]]) -> None:
-        counts = self._counts
-        for run in runs:
-            first = run[0]
-            end = first + len(run) - 1
-            if end > len(counts):
-                counts += [0] * (end - len(counts))
-            if end == first + 1:
-                counts[first] += run[1]
-            else:
-                counts[first:end] = map(operator.add, counts[first:end], run[1:])
+def scaled_runs(runs: Runs, factor: float) -> Runs:
+    if factor == 1:
+        return list(map(tuple, runs))
+    return [(first, *(round(count * factor) for count in counts)) for first, *counts in runs]
 
-    def __getitem__(self, bucket: int) -> int:
-        if not (0 <= bucket < len(self._counts) and self._counts[bucket]):
-            raise KeyError(bucket)
-        return self._counts[bucket]
 
-    def __iter__(self) -> Iterator[int]:
-        return (bucket for bucket, count in enumerate(self._counts) if count)
-
-    def __len__(self) -> int:
-        return len(self._counts) - self._counts.count(0)
+def add_runs(total: Runs, more: Runs) -> Runs:
+    """A sum is a single run from bucket 0. It is a list, so that it grows in place."""
+    if not more:
+        return total
+    if total and isinstance(total[0], list):
+        counts: list[int] = total[0]
+    else:
+        counts, more = [0], [*total, *more]
+    # Reading a profile spends most of its time here, and a list takes a run at a time.
+    for run in more:
+        first = run[0] + 1
+        end = first + len(run) - 1
+        if end > len(counts):
+            counts += [0] * (end - len(counts))
+        if end == first + 1:
+            counts[first] += run[1]
+        else:
+            counts[first:end] = map(operator.add, counts[first:end], run[1:])
+    return cast(Runs, [counts])
 
 
 @dataclass
@@ -64,13 +67,13 @@ class Histogram:
     counts: Counter[tuple[int, int]] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, buckets: Mapping[int, int], bits: int) -> Self:
+    def of(cls, runs: Runs, bits: int) -> Self:
         histogram = cls()
-        histogram.add(buckets, bits)
+        histogram.add(runs, bits)
         return histogram
 
-    def add(self, buckets: Mapping[int, int], bits: int) -> None:
-        for bucket, count in buckets.items():
+    def add(self, runs: Runs, bits: int) -> None:
+        for bucket, count in pairs_in(runs):
             self.counts[bucket_bounds_ns(bucket, bits)] += count
 
     def percentile_ns(self, percent: float, max_ns: int | None = None) -> int | None:

@@ -3,9 +3,9 @@
 import threading
 from collections import deque
 
+from loopprof.collectors.model.lines import Record
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.collectors.model.records import Footer, Header, Interval, Record
-from loopprof.collectors.model.windows import add_window
+from loopprof.collectors.model.records import Header, Interval
 
 
 def _middle_ns(interval: Interval) -> int:
@@ -18,34 +18,27 @@ def _within(interval: Interval, latest: Interval, span_s: float) -> bool:
 
 
 class Recent:
-    """Keeps the intervals of the last `span_s` seconds. One thread may add while another reads.
-
-    recent = Recent(10)
-    recorder.run(None, lambda record: recent.add(record, recorder.profile))
-    """
+    """Keeps the intervals of the last `span_s` seconds. One thread may add while another reads."""
 
     def __init__(self, span_s: float) -> None:
         self._span_s = span_s
         self._lock = threading.Lock()
         self._intervals: deque[Interval] = deque()
-        self._whole: Source | None = None
-        self._footer: Footer | None = None
+        # All but the intervals.
+        self._rest: Source | None = None
 
-    def add(self, record: Record, recording: Profile) -> None:
-        """`recording` is the recorder's own profile, which has the calibration.
-
-        A header starts afresh, since a restarted server's past says nothing of its present.
-        """
+    def add(self, record: Record) -> None:
+        """A header starts afresh, since a restarted server's past says nothing of its present."""
         with self._lock:
             if isinstance(record, Header):
-                self._whole, self._footer = recording.sources[-1], None
+                self._rest = Source(record)
                 self._intervals.clear()
-            elif isinstance(record, Footer):
-                self._footer = record
             elif isinstance(record, Interval):
                 self._intervals.append(record)
                 while not _within(self._intervals[0], record, self._span_s):
                     self._intervals.popleft()
+            elif self._rest:
+                self._rest.add(record)
 
     def profile(self, span_s: float | None = None) -> Profile | None:
         """A new one each time, or None before the first interval. `span_s` asks for less.
@@ -54,19 +47,17 @@ class Recent:
         are left unnamed: `symbols.name_functions` reads whole programs.
         """
         with self._lock:
-            whole, footer, intervals = self._whole, self._footer, list(self._intervals)
-        if not whole or not intervals:
+            rest, intervals = self._rest, list(self._intervals)
+        if not rest or not intervals:
             return None
         source = Source(
-            whole.header,
+            rest.header,
             # Still running is not cut short.
             complete=True,
-            target_exited=footer is not None and footer.reason == "target-exited",
-            calibration=whole.calibration,
+            target_exited=rest.target_exited,
+            calibration=rest.calibration,
         )
         for interval in intervals:
             if span_s is None or _within(interval, intervals[-1], span_s):
                 source.add(interval)
-                if source.header.budget:
-                    add_window(source, interval)
         return Profile([source])

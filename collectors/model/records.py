@@ -1,19 +1,19 @@
 """The lines of a profile file. docs/format.md describes them."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from loopprof.collectors.model.histogram import bucket_of
+from loopprof.collectors.model.listeners import ListenerSums
+from loopprof.collectors.model.stalls import Frame, StallRecord
+from loopprof.collectors.model.sums import MOST_COUNT, Count, NamedBuckets, Summable, Weight
+from loopprof.collectors.model.threads import Thread
 
 FORMAT_VERSION = 1
 
-# The bounds keep a damaged number from overflowing a float, a date or an export.
-_MOST = 1 << 62
-Count = Annotated[int, Meta(ge=0, le=_MOST)]
-# Runs: each is a bucket, and then the counts of that one and of those that follow it.
-Buckets = list[Annotated[tuple[Count, ...], Meta(min_length=2)]]
 _YEARS = range(1970, 9000)
 
 
@@ -66,85 +66,6 @@ class Header(Struct, tag="header", kw_only=True):
             raise ValueError(f"it starts in the year {self.started_at.year}")
 
 
-class CallDelta(Struct, array_like=True, gc=False):
-    """What one thread did in one call during one interval."""
-
-    calls: Count
-    timed: Count
-    wall_ns: Count
-    cpu_ns: Count
-    max_ns: Count
-    bytes: Count
-    errors: dict[str, Count] = {}
-
-
-class Inside(Struct, omit_defaults=True, gc=False):
-    """The call that a thread is in at the end of an interval."""
-
-    call: str
-    for_ns: Count
-    # The call began before the recording, so `for_ns` is a lower bound.
-    before_start: bool = False
-
-
-class LoopDelta(Struct, omit_defaults=True, gc=False):
-    """One thread's part in an event loop during one interval."""
-
-    mechanism: str
-    fd: Count | None = None
-    # The inode of the socket that it last accepted on.
-    listener: Count | None = None
-    counts: dict[str, Count] = {}
-    busy_max_ns: Count = 0
-    busy: Buckets = []
-
-
-class Frame(Struct, array_like=True, frozen=True):
-    module: str
-    build_id: str
-    offset: Count
-
-
-class StallRecord(Struct, kw_only=True):
-    pid: Count
-    tid: Count
-    start_ns: Count
-    duration_ns: Count
-    ongoing: bool
-    off_cpu_ns: Count
-    run_delay_ns: Count
-    transfers: Count
-    call: str | None = None
-    call_ns: Count | None = None
-    object: str | None = None
-    stack: list[Frame] = []
-    stack_cut: bool = False
-
-
-class ListenerDelta(Struct, kw_only=True):
-    inode: Count
-    address: str
-    pids: list[Count]
-    backlog: Count
-    queue_max: Count
-    drops: dict[str, Count] = {}
-    accept_waits: Buckets = []
-
-
-class ThreadDelta(Struct, kw_only=True, omit_defaults=True, gc=False):
-    # Both are None in the row that stands for threads not told apart.
-    pid: Count | None = None
-    tid: Count | None = None
-    born_ns: Count = 0
-    name: str = ""
-    cpu_ns: Count = 0
-    switches: Count = 0
-    calls: dict[str, CallDelta] = {}
-    inside: Inside | None = None
-    loop: LoopDelta | None = None
-    signal_overflows: Count = 0
-
-
 class Unobserved(Struct, omit_defaults=True):
     """What is known of the part of an interval in which the tracer was detached."""
 
@@ -153,24 +74,40 @@ class Unobserved(Struct, omit_defaults=True):
     attached_ns: Count = 0
 
 
-class Interval(Struct, tag="interval", kw_only=True, omit_defaults=True):
+class Measures(Summable, kw_only=True):
+    """The parts of an interval that simply add up. A new kind of measurement is a field here."""
+
+    # By the call's name.
+    histograms: NamedBuckets = {}
+
+
+class Interval(Measures, tag="interval", kw_only=True, omit_defaults=True):
     start_ns: Count
     end_ns: Count
     covered_ns: Count
     unobserved: Unobserved | None = None
-    threads: list[ThreadDelta] = []
-    # By the call's name.
-    histograms: dict[str, Buckets] = {}
+    threads: list[Thread] = []
     stalls: list[StallRecord] = []
     # None where they could not be watched.
-    listeners: list[ListenerDelta] | None = None
+    listeners: list[ListenerSums] | None = None
     lost: dict[str, Count] = {}
+
+    @property
+    def cpu_ns(self) -> int:
+        return sum(thread.cpu_ns for thread in self.threads)
 
     @property
     def charged_ns(self) -> int:
         """All that the kernel charged, in a budget's gap too."""
-        gap_ns = self.unobserved.cpu_ns if self.unobserved else 0
-        return gap_ns + sum(thread.cpu_ns for thread in self.threads)
+        return self.cpu_ns + (self.unobserved.cpu_ns if self.unobserved else 0)
+
+    def weighted(self, weight: Weight) -> Self:
+        return replace(
+            super().weighted(weight),
+            covered_ns=round(self.covered_ns * weight.time),
+            threads=[thread.weighted(weight) for thread in self.threads],
+            listeners=self.listeners and [each.weighted(weight) for each in self.listeners],
+        )
 
     def is_possible(self, histogram_bits: int) -> bool:
         """Whether its times run forwards, and its buckets are those of real durations."""
@@ -179,7 +116,7 @@ class Interval(Struct, tag="interval", kw_only=True, omit_defaults=True):
             *(thread.loop.busy for thread in self.threads if thread.loop),
             *(listener.accept_waits for listener in self.listeners or ()),
         ]
-        last_bucket = bucket_of(_MOST, histogram_bits)
+        last_bucket = bucket_of(MOST_COUNT, histogram_bits)
         return self.covered_ns <= self.end_ns - self.start_ns and all(
             run[0] + len(run) - 2 <= last_bucket for runs in histograms for run in runs
         )
@@ -194,6 +131,3 @@ class Functions(Struct, tag="functions"):
 class Footer(Struct, tag="footer"):
     # One of duration, stopped, target-exited.
     reason: str
-
-
-Record = Header | Interval | Footer

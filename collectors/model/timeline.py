@@ -4,16 +4,31 @@ A step is a run of whole intervals, so no figure is ever split. Steps double as 
 """
 
 import heapq
+import operator
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Annotated, Generic, Self, TypeVar
+
+from msgspec.structs import astuple
 
 from loopprof.collectors.model.histogram import bucket_bounds_ns, bucket_of, pairs_in
-from loopprof.collectors.model.profile import OTHER_CALLS_NAME, Source, ThreadKey
-from loopprof.collectors.model.records import Interval
-from loopprof.collectors.model.windows import weighted_window
+from loopprof.collectors.model.profile import Source
+from loopprof.collectors.model.records import Header, Interval
+from loopprof.collectors.model.sums import (
+    LATEST,
+    ROWS,
+    Exact,
+    Fold,
+    Peak,
+    Summable,
+    Time,
+    Weight,
+    Work,
+    add_rows,
+)
+from loopprof.collectors.model.threads import CallSums, ThreadKey
 
 MAX_STEPS = 240
 # Of all the recordings together, which a fleet has many of.
@@ -22,33 +37,22 @@ MAX_ROWS = 64
 LATENCY_BITS = 1
 
 
-class LoopStep(NamedTuple):
-    busy_ns: int
-    wait_ns: int
-    busy_max_ns: int
+class LoopStep(Summable):
+    """As much of a loop's sums as is plotted."""
 
-    def joined(self, other: "LoopStep") -> "LoopStep":
-        longest_ns = max(self.busy_max_ns, other.busy_max_ns)
-        return LoopStep(self.busy_ns + other.busy_ns, self.wait_ns + other.wait_ns, longest_ns)
+    busy_ns: Time
+    wait_ns: Time
+    busy_max_ns: Peak
 
 
-class ListenerStep(NamedTuple):
-    drops: int
-    queue_max: int
-    accepted: int
-
-    def joined(self, other: "ListenerStep") -> "ListenerStep":
-        deepest = max(self.queue_max, other.queue_max)
-        return ListenerStep(self.drops + other.drops, deepest, self.accepted + other.accepted)
-
-
-class _Row(Protocol):
-    def joined(self, other: Self) -> Self: ...
-    def __lt__(self, other: Self, /) -> bool: ...
+class ListenerStep(Summable):
+    drops: Exact
+    queue_max: Peak
+    accepted: Work
 
 
 Key = TypeVar("Key", bound=Hashable)
-Row = TypeVar("Row", bound=_Row)
+Row = TypeVar("Row", LoopStep, ListenerStep)
 
 
 @dataclass(slots=True)
@@ -58,59 +62,47 @@ class Rows(Generic[Key, Row]):
     kept: dict[Key, Row] = field(default_factory=dict)
     trimmed: bool = False
 
-    def add(self, later: "Rows[Key, Row]") -> None:
+    def add(self, later: "Rows[Key, Row]") -> Self:
         if later.trimmed:
             self.kept = {key: row for key, row in self.kept.items() if key in later.kept}
         for key, row in later.kept.items():
             if key in self.kept:
-                self.kept[key] = self.kept[key].joined(row)
+                self.kept[key].add(row)
             elif not self.trimmed:
                 self.kept[key] = row
         self.trimmed |= later.trimmed
+        return self
 
     def trim(self) -> None:
         if len(self.kept) > MAX_ROWS:
-            self.kept = dict(heapq.nlargest(MAX_ROWS, self.kept.items(), key=lambda item: item[1]))
+            busiest = heapq.nlargest(MAX_ROWS, self.kept.items(), key=lambda row: astuple(row[1]))
+            self.kept = dict(busiest)
             self.trimmed = True
 
 
-@dataclass(slots=True)
-class Step:
+class Step(Summable):
     start_ns: int
-    end_ns: int
-    covered_ns: int
+    end_ns: Annotated[int, LATEST]
     # All that the kernel charged, in a budget's gaps too.
-    charged_ns: int
-    # Under a budget, the figures from here to `latencies` are those of the weighted windows.
-    cpu_ns: int = 0
-    switches: int = 0
-    calls: Counter[str] = field(default_factory=Counter)
-    call_cpu_ns: Counter[str] = field(default_factory=Counter)
-    call_wall_ns: Counter[str] = field(default_factory=Counter)
+    charged_ns: Exact
+    # Under a budget, the figures from here on are those of the weighted windows.
+    covered_ns: Time
+    cpu_ns: Work
+    switches: Work
+    calls: Annotated[dict[str, CallSums], ROWS]
     # Calls that returned, by whether they are waits and by the least duration of their bucket.
-    latencies: Counter[tuple[bool, int]] = field(default_factory=Counter)
-    loops: Rows[ThreadKey, LoopStep] = field(default_factory=Rows)
+    latencies: Annotated[Counter[tuple[bool, int]], Fold(operator.iadd)]
+    loops: Annotated[Rows[ThreadKey, LoopStep], Fold(Rows.add)]
     # By inode.
-    listeners: Rows[int, ListenerStep] = field(default_factory=Rows)
-    intervals: int = 1
+    listeners: Annotated[Rows[int, ListenerStep], Fold(Rows.add)]
+    intervals: Exact = 1
 
     @property
     def duration_ns(self) -> int:
         return self.end_ns - self.start_ns
 
-    def add(self, later: "Step") -> None:
-        self.end_ns = later.end_ns
-        self.covered_ns += later.covered_ns
-        self.charged_ns += later.charged_ns
-        self.cpu_ns += later.cpu_ns
-        self.switches += later.switches
-        self.calls.update(later.calls)
-        self.call_cpu_ns.update(later.call_cpu_ns)
-        self.call_wall_ns.update(later.call_wall_ns)
-        self.latencies.update(later.latencies)
-        self.loops.add(later.loops)
-        self.listeners.add(later.listeners)
-        self.intervals += later.intervals
+    def call(self, name: str) -> CallSums:
+        return self.calls.get(name) or CallSums.zero()
 
     def trim(self) -> None:
         self.loops.trim()
@@ -123,34 +115,43 @@ def _coarse_low_ns(bucket: int, bits: int) -> int:
     return bucket_bounds_ns(bucket_of(low_ns, LATENCY_BITS), LATENCY_BITS)[0]
 
 
-def _step_of(source: Source, interval: Interval) -> Step:
-    header = source.header
-    step = Step(interval.start_ns, interval.end_ns, interval.covered_ns, interval.charged_ns)
-
-    weighted = weighted_window(source, interval) if header.budget else interval
-    for thread in weighted.threads:
-        step.cpu_ns += thread.cpu_ns
-        step.switches += thread.switches
-        key = thread.pid, thread.tid, thread.born_ns
-        # The source bounds the threads and the names of calls, and the steps follow it.
-        totals = source.threads.get(key) or source.threads[None, None, 0]
-        for own_name, call in thread.calls.items():
-            name = own_name if own_name in totals.calls else OTHER_CALLS_NAME
-            step.calls[name] += call.calls
-            step.call_cpu_ns[name] += call.cpu_ns
-            step.call_wall_ns[name] += call.wall_ns
-        if (loop := thread.loop) and totals.pid is not None:
-            busy_ns, wait_ns = loop.counts.get("busy_ns", 0), loop.counts.get("wait_ns", 0)
-            step.loops.kept[key] = LoopStep(busy_ns, wait_ns, loop.busy_max_ns)
-    for name, runs in weighted.histograms.items():
+def _latencies(interval: Interval, header: Header) -> Counter[tuple[bool, int]]:
+    latencies = Counter[tuple[bool, int]]()
+    for name, runs in interval.histograms.items():
         is_wait = header.roles.get(name) == "wait"
         for bucket, count in pairs_in(runs):
-            step.latencies[is_wait, _coarse_low_ns(bucket, header.histogram_bits)] += count
-    for each in interval.listeners or ():
-        accepted = sum(count for _, count in pairs_in(each.accept_waits))
-        drops = sum(each.drops.values())
-        step.listeners.kept[each.inode] = ListenerStep(drops, each.queue_max, accepted)
-    return step
+            latencies[is_wait, _coarse_low_ns(bucket, header.histogram_bits)] += count
+    return latencies
+
+
+def _step_of(source: Source, observed: Interval) -> Step:
+    """The source bounds the threads and the names of calls, and the steps follow it."""
+    weight = source.weight_of(observed)
+    interval = observed if weight == 1 else observed.weighted(Weight(weight, weight))
+    calls: dict[str, CallSums] = {}
+    for thread in interval.threads:
+        add_rows(calls, source.calls_by_known_name(thread))
+    loops = {
+        thread.key: LoopStep(loop.counts.busy_ns, loop.counts.wait_ns, loop.busy_max_ns)
+        for thread in interval.threads
+        if (loop := thread.loop) and thread.pid is not None and thread.key in source.threads
+    }
+    listeners = {
+        each.inode: ListenerStep(each.dropped, each.queue_max, each.accepted)
+        for each in interval.listeners or ()
+    }
+    return Step(
+        start_ns=interval.start_ns,
+        end_ns=interval.end_ns,
+        charged_ns=observed.charged_ns,
+        covered_ns=interval.covered_ns,
+        cpu_ns=interval.cpu_ns,
+        switches=sum(thread.switches for thread in interval.threads),
+        calls=calls,
+        latencies=_latencies(interval, source.header),
+        loops=Rows(loops),
+        listeners=Rows(listeners),
+    )
 
 
 @dataclass

@@ -1,26 +1,83 @@
-"""Sums the windows of a recording made under a budget, each weighted by the time it stands for.
+"""The estimator of a budget: from its windows to all that the target did.
 
-The budget spaces windows more widely when they cost more, so their plain sum is not a fair sample.
+Each window is weighted by the time that it stands for, since the budget spaces windows more widely
+when they cost more. The weighted work is then held to the kernel's charge, which is known for the
+gaps too. So a load that comes and goes is followed, and so is a saturated server, which makes
+fewer calls while it is traced.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
-from msgspec.structs import replace
-
-from loopprof.collectors.budget.switching import WINDOW_STEP_NS
 from loopprof.collectors.model.calibration import (
     Calibration,
     Figure,
     assumed_overhead_ns,
     call_rate,
 )
-from loopprof.collectors.model.histogram import pairs_in
-from loopprof.collectors.model.profile import CallTotals, Source
-from loopprof.collectors.model.records import CallDelta, Header, Interval, ThreadDelta, Unobserved
+from loopprof.collectors.model.records import Header, Interval, Unobserved
+from loopprof.collectors.model.sums import Weight, add_rows
+from loopprof.collectors.model.threads import CallSums
+from loopprof.collectors.model.totals import Totals
 
+# The kernel's charge to a running thread lags by up to a tick. This is a whole number of ticks at
+# 100, 250, 300 and 1,000 Hz, so the lags at a window's two ends cancel.
+WINDOW_STEP_NS = 20_000_000
 # Whatever a calibration or an assumption implies, tracing takes no more of the CPU than this.
-MOST_TRACER_SHARE = 0.6
+_MOST_TRACER_SHARE = 0.6
+# How much of its past a running estimate keeps at each window. One window's charge is mostly noise.
+_MEMORY = 0.95
+
+
+def fitting(calibration: Calibration | None, header: Header) -> Calibration | None:
+    return None if not calibration or calibration.misfit(header) else calibration
+
+
+def window_overhead_ns(window: Interval, header: Header, calibration: Calibration | None) -> Figure:
+    calls = [thread.total_calls for thread in window.threads]
+    switches = sum(thread.switches for thread in window.threads)
+    if not (calibration := fitting(calibration, header)):
+        return assumed_overhead_ns(sum(calls), switches)
+    costs = calibration.costs_at(call_rate(calls, window.covered_ns, header.host))
+    return costs.overhead_ns(sum(calls), switches)
+
+
+def _by_time(window: Interval) -> float:
+    # A window that the end of the recording cut short must not stand for a whole gap.
+    return max((window.end_ns - window.start_ns) / max(window.covered_ns, WINDOW_STEP_NS), 1)
+
+
+def window_weight(window: Interval, header: Header, calibration: Calibration | None) -> float:
+    """By time, but for a server that the tracer slowed down, up to as much more as that takes."""
+    by_time, cpu_ns = _by_time(window), window.cpu_ns
+    if not cpu_ns or not window.unobserved:
+        return by_time
+    overhead_ns = window_overhead_ns(window, header, calibration)
+    own_share = 1 - min(overhead_ns.value / cpu_ns, _MOST_TRACER_SHARE)
+    by_cpu = 1 + window.unobserved.cpu_ns / (cpu_ns * own_share)
+    return min(max(by_cpu, by_time), by_time / own_share)
+
+
+@dataclass
+class Charges:
+    """The CPU of some windows, and of their gaps."""
+
+    observed_ns: float = 0
+    with_gaps_ns: float = 0
+    # These three are weighted.
+    windows_ns: float = 0
+    in_calls_ns: float = 0
+    overhead_ns: float = 0
+
+    def tracer_share(self, is_calibrated: bool) -> float:
+        """An assumed cost is on the high side, but cannot exceed what the calls left over."""
+        left_over = 1 if is_calibrated else max(1 - self.in_calls_ns / self.windows_ns, 0)
+        return min(self.overhead_ns / self.windows_ns, left_over, _MOST_TRACER_SHARE)
+
+    def work_factor(self, is_calibrated: bool) -> float:
+        """From the weighted windows' work to the work that the charge shows."""
+        share = self.tracer_share(is_calibrated)
+        return (self.with_gaps_ns - share * self.observed_ns) / (self.windows_ns * (1 - share))
 
 
 @dataclass(slots=True)
@@ -39,7 +96,9 @@ class Scatter:
 
 @dataclass
 class WindowSums:
-    weighted: Source
+    """For a report, which revises its whole estimate with each window."""
+
+    weighted: Totals = field(default_factory=Totals)
     windows: int = 0
     longest_window_ns: int = 0
     # Charged in the windows and the gaps together.
@@ -51,86 +110,51 @@ class WindowSums:
     calls: defaultdict[str, Scatter] = field(default_factory=lambda: defaultdict(Scatter))
     call_cpu: defaultdict[str, Scatter] = field(default_factory=lambda: defaultdict(Scatter))
 
+    def add(self, window: Interval, weight: float) -> None:
+        weighted = window.weighted(Weight(weight, weight))
+        self.weighted.add_interval(weighted)
+        self.edges_ns += (window.unobserved or Unobserved()).attached_ns
+        self.total_cpu_ns += window.charged_ns
+        if not window.covered_ns:
+            return
 
-def scaled_call(call: CallDelta | CallTotals, factor: float) -> CallDelta:
-    return CallDelta(
-        calls=round(call.calls * factor),
-        timed=round(call.timed * factor),
-        wall_ns=round(call.wall_ns * factor),
-        cpu_ns=round(call.cpu_ns * factor),
-        max_ns=call.max_ns,
-        bytes=round(call.bytes * factor),
-        errors={name: round(count * factor) for name, count in call.errors.items()},
-    )
-
-
-def _weighted_thread(thread: ThreadDelta, weight: float) -> ThreadDelta:
-    return replace(
-        thread,
-        cpu_ns=round(thread.cpu_ns * weight),
-        switches=round(thread.switches * weight),
-        calls={name: scaled_call(call, weight) for name, call in thread.calls.items()},
-    )
+        self.windows += 1
+        self.longest_window_ns = max(self.longest_window_ns, window.covered_ns)
+        cpu_ns = weighted.cpu_ns
+        self.cpu.add(cpu_ns, cpu_ns)
+        totals: dict[str, CallSums] = {}
+        for thread in weighted.threads:
+            add_rows(totals, thread.calls)
+        for name, total in totals.items():
+            self.calls[name].add(total.calls, cpu_ns)
+            self.call_cpu[name].add(total.cpu_ns, cpu_ns)
 
 
-def window_overhead_ns(window: Interval, header: Header, calibration: Calibration | None) -> Figure:
-    calls = [sum(call.calls for call in thread.calls.values()) for thread in window.threads]
-    switches = sum(thread.switches for thread in window.threads)
-    if not calibration or calibration.misfit(header):
-        return assumed_overhead_ns(sum(calls), switches)
-    costs = calibration.costs_at(call_rate(calls, window.covered_ns, header.host))
-    return costs.overhead_ns(sum(calls), switches)
+class RunningWeights:
+    """For counters, which must never fall: each window is weighted once, by the recent charges."""
 
+    def __init__(self) -> None:
+        self._recent = Charges()
 
-def _weight(source: Source, window: Interval) -> float:
-    """By time, but for a server that the tracer slowed down, up to as much more as that takes."""
-    # A window that the end of the recording cut short must not stand for a whole gap.
-    by_time = max((window.end_ns - window.start_ns) / max(window.covered_ns, WINDOW_STEP_NS), 1)
-    cpu_ns = sum(thread.cpu_ns for thread in window.threads)
-    if not cpu_ns or not window.unobserved:
-        return by_time
-    overhead_ns = window_overhead_ns(window, source.header, source.calibration)
-    own_share = 1 - min(overhead_ns.value / cpu_ns, MOST_TRACER_SHARE)
-    by_cpu = 1 + window.unobserved.cpu_ns / (cpu_ns * own_share)
-    return min(max(by_cpu, by_time), by_time / own_share)
-
-
-def _weighted(interval: Interval, weight: float) -> Interval:
-    return Interval(
-        start_ns=interval.start_ns,
-        end_ns=interval.end_ns,
-        covered_ns=round(interval.covered_ns * weight),
-        threads=[_weighted_thread(thread, weight) for thread in interval.threads],
-        histograms={
-            name: [(bucket, round(count * weight)) for bucket, count in pairs_in(runs)]
-            for name, runs in interval.histograms.items()
-        },
-    )
-
-
-def weighted_window(source: Source, interval: Interval) -> Interval:
-    """The window's calls, CPU and histograms, standing for the whole interval."""
-    return _weighted(interval, _weight(source, interval))
-
-
-def add_window(source: Source, interval: Interval) -> None:
-    sums = source.window_sums = source.window_sums or WindowSums(Source(source.header))
-    weighted = weighted_window(source, interval)
-    sums.weighted.add(weighted)
-    gap = interval.unobserved or Unobserved()
-    sums.edges_ns += gap.attached_ns
-    cpu_ns = sum(thread.cpu_ns for thread in weighted.threads)
-    sums.total_cpu_ns += gap.cpu_ns + sum(thread.cpu_ns for thread in interval.threads)
-    if not interval.covered_ns:
-        return
-
-    sums.windows += 1
-    sums.longest_window_ns = max(sums.longest_window_ns, interval.covered_ns)
-    sums.cpu.add(cpu_ns, cpu_ns)
-    totals: defaultdict[str, CallTotals] = defaultdict(CallTotals)
-    for thread in weighted.threads:
-        for name, call in thread.calls.items():
-            totals[name].add(call)
-    for name, total in totals.items():
-        sums.calls[name].add(total.calls, cpu_ns)
-        sums.call_cpu[name].add(total.cpu_ns, cpu_ns)
+    def weight_of(
+        self, window: Interval, header: Header, calibration: Calibration | None
+    ) -> Weight:
+        if not window.unobserved or not window.covered_ns:
+            return Weight()
+        weight = window_weight(window, header, calibration)
+        in_calls_ns = sum(call.cpu_ns for each in window.threads for call in each.calls.values())
+        latest = Charges(
+            observed_ns=window.cpu_ns,
+            with_gaps_ns=window.charged_ns,
+            windows_ns=weight * window.cpu_ns,
+            in_calls_ns=weight * in_calls_ns,
+            overhead_ns=weight * window_overhead_ns(window, header, calibration).value,
+        )
+        pairs = zip(astuple(self._recent), astuple(latest), strict=True)
+        self._recent = recent = Charges(*(_MEMORY * past + new for past, new in pairs))
+        is_calibrated = fitting(calibration, header) is not None
+        factor = recent.work_factor(is_calibrated) if recent.windows_ns else 1
+        # The tracer explains no greater difference between windows and gaps. Work that the windows
+        # missed does, and that must not be put down to the calls that they saw.
+        factor = min(max(factor, 1 - _MOST_TRACER_SHARE), 1 / (1 - _MOST_TRACER_SHARE))
+        return Weight(work=max(weight * factor, 1), time=_by_time(window))

@@ -5,19 +5,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-import msgspec
-
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.model.records import Footer, Process, Record, Target
+from loopprof.collectors.model.lines import Record, line_of
+from loopprof.collectors.model.records import Footer, Process, Target
 from loopprof.collectors.reading.per_call import ROW, import_per_call
 from loopprof.collectors.tracers.host import unknown_host
 from loopprof.collectors.tracers.scripted.folding import IntervalMaker
 from loopprof.collectors.tracers.scripted.totals import (
     START_PREFIX,
     UNEXPECTED_LINE,
+    RunningTotals,
     Start,
     Stray,
-    Totals,
     TotalsParser,
     losses_told,
 )
@@ -40,7 +39,7 @@ def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
             start, maker = event, IntervalMaker(event)
         elif maker and isinstance(event, Stray):
             maker.lost += losses_told(event.text) or UNEXPECTED_LINE
-        elif maker and isinstance(event, Totals):
+        elif maker and isinstance(event, RunningTotals):
             if start:
                 # The header waits for the first totals, which have the target's name.
                 target = Target(processes=[Process(start.pid, event.names.get(start.pid, ""))])
@@ -58,7 +57,7 @@ def _import_totals(lines: Iterable[str], label: str) -> Iterator[Record]:
 
 
 def _encoded(records: Iterable[Record]) -> Iterator[str]:
-    return (msgspec.json.encode(record).decode() + "\n" for record in records)
+    return (line_of(record).decode() for record in records)
 
 
 def _as_profile_lines(lines: Iterator[str], label: str, warnings: list[str]) -> Iterator[str]:

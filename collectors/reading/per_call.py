@@ -8,16 +8,9 @@ from datetime import UTC, datetime
 from itertools import pairwise
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.model.records import (
-    FORMAT_VERSION,
-    CallDelta,
-    Footer,
-    Header,
-    Interval,
-    Record,
-    Target,
-    ThreadDelta,
-)
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.records import FORMAT_VERSION, Footer, Header, Interval, Target
+from loopprof.collectors.model.threads import CallSums, Thread
 from loopprof.collectors.reading.trace_time import (
     EPOCH_MS,
     LEAST_STEP_MS,
@@ -179,13 +172,13 @@ class _Trace:
         deltas = {}
         for name, durations in calls.items():
             count = durations.buckets.total()
-            deltas[name] = CallDelta(count, count, durations.total_ns, 0, durations.max_ns, 0)
+            deltas[name] = CallSums(count, count, durations.total_ns, 0, durations.max_ns, 0)
         lost, self._lost = self._lost, Counter()
         return Interval(
             start_ns=start_ms * MS_NS,
             end_ns=end_ms * MS_NS,
             covered_ns=(end_ms - start_ms) * MS_NS,
-            threads=[ThreadDelta(calls=deltas)],
+            threads=[Thread(calls=deltas)],
             histograms={name: list(durations.buckets.items()) for name, durations in calls.items()},
             lost=lost,
         )

@@ -9,21 +9,12 @@ from typing import get_args
 import msgspec
 
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.model.lines import Record, record_of
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.collectors.model.records import (
-    FORMAT_VERSION,
-    Footer,
-    Functions,
-    Header,
-    Interval,
-    Record,
-)
-from loopprof.collectors.model.windows import add_window
+from loopprof.collectors.model.records import FORMAT_VERSION, Header, Interval
 from loopprof.collectors.reading.importing import profile_lines_of
 from loopprof.collectors.reading.merging import check_merge, name_files
 from loopprof.collectors.reading.time_range import WHOLE, TimeRange
-from loopprof.collectors.symbols.function_names import add_function_names
 from loopprof.collectors.words import encoding_hint
 
 # A line of nothing but `{},` would take a hundred times its length in memory.
@@ -38,24 +29,21 @@ class _AnyRecord(msgspec.Struct):
     format: int = 0
 
 
-_Stored = Record | Calibration | Functions
-_decode_record = msgspec.json.Decoder(_Stored).decode
 _decode_any = msgspec.json.Decoder(_AnyRecord).decode
-_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(_Stored)}
+_KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(Record)}
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-def _decode(line: str | bytes) -> _Stored:
+def _decode(line: str | bytes) -> Record:
     if len(line) > 2 * MAX_LINE_OBJECTS:
         objects = line.count("{") if isinstance(line, str) else line.count(b"{")
         if objects > MAX_LINE_OBJECTS:
             raise msgspec.DecodeError(f"a line has over {MAX_LINE_OBJECTS:,} objects")
-    record: _Stored = _decode_record(line)
-    return record
+    return record_of(line)
 
 
-class ProfileParser:
-    """Adds the lines of one file, or of a running tracer, to a Profile."""
+class _FileParser:
+    """Adds the lines of one file to a Profile."""
 
     def __init__(
         self,
@@ -75,32 +63,23 @@ class ProfileParser:
         self._first_damaged_line = 0
         self._unknown_line = 0
 
-    def feed(self, line: str | bytes) -> Record | None:
-        """Returns the line's record, or None for a line that is blank, unknown or damaged."""
+    def feed(self, line: str | bytes) -> None:
         self._line_number += 1
         if line.isspace():
-            return None
+            return
         try:
             record = _decode(line)
         except _UNREADABLE as error:
             self._skip(line, error)
-            return None
+            return
         if isinstance(record, Header):
             self._begin(record)
-            return record
-        if not (source := self._source):
+        elif not self._source:
             raise self._not_a_profile()
-        if isinstance(record, Interval):
-            return record if self._add(source, record) else None
-        if isinstance(record, Footer):
-            source.complete = True
-            source.target_exited = record.reason == "target-exited"
-            return record
-        if isinstance(record, Calibration):
-            source.calibration = record
+        elif isinstance(record, Interval):
+            self._add(self._source, record)
         else:
-            source.functions |= dict(record.names)
-        return None
+            self._source.add(record)
 
     def end_input(self) -> None:
         if not self._source:
@@ -111,12 +90,6 @@ class ProfileParser:
                 f"The first is line {self._first_damaged_line}."
             )
 
-    def finish(self) -> None:
-        """For a profile that has no other input."""
-        self.end_input()
-        check_merge(self._profile, self.time_range)
-        add_function_names(self._profile.sources)
-
     def _begin(self, header: Header) -> None:
         self._check_version(header.format)
         if self.time_range.needs_clock and not header.started_at:
@@ -126,17 +99,17 @@ class ProfileParser:
         self._source = Source(header, file=self._label)
         self._profile.sources.append(self._source)
 
-    def _add(self, source: Source, interval: Interval) -> bool:
+    def _add(self, source: Source, interval: Interval) -> None:
         if not interval.is_possible(source.header.histogram_bits):
             self._count_damage(source)
-            return False
+            return
         if not source.read_until_ns:
             source = self._source = self._original_of(source, interval)
         # After a footer, it is of a recording whose header was lost.
         if interval.start_ns < source.read_until_ns or source.complete:
             if not source.repeated:
                 self._count_damage(source)
-            return False
+            return
         # What seemed a record of a later release was the interval that is missing here.
         expected_ns = source.read_until_ns or source.header.start_ns
         if self._unknown_line and interval.start_ns > expected_ns:
@@ -144,11 +117,8 @@ class ProfileParser:
         source.read_until_ns, self._unknown_line = interval.end_ns, 0
         if self._bounds_ns[0] <= (interval.start_ns + interval.end_ns) / 2 < self._bounds_ns[1]:
             source.add(interval)
-            if source.header.budget:
-                add_window(source, interval)
             if self._on_interval:
                 self._on_interval(source, interval)
-        return True
 
     def _original_of(self, source: Source, first: Interval) -> Source:
         """A copy of a recording adds only what goes beyond the original, which may be cut short."""
@@ -220,7 +190,7 @@ def read_profile(
         raise UsageError("standard input can be read only once. Give - once.")
     for path in paths:
         label = "standard input" if path == Path("-") else str(path)
-        parser = ProfileParser(profile, label, time_range, on_interval)
+        parser = _FileParser(profile, label, time_range, on_interval)
         try:
             with _collecting_rarely():
                 for line in profile_lines_of(path, label, profile.warnings):
@@ -237,5 +207,4 @@ def read_profile(
             f"listeners or stacks may be missing from {name_files(lacking)}, recorded without "
             f"{lacking[0].header.lacked}."
         )
-    add_function_names(profile.sources)
     return profile

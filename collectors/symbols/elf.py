@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from loopprof.collectors.model.records import Frame, StallRecord
+from loopprof.collectors.model.stalls import Frame, StallRecord
 from loopprof.collectors.symbols.mapped_files import files_that_may_be
 
 _DEBUG_FILES = Path("/usr/lib/debug/.build-id")

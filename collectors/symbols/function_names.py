@@ -1,7 +1,6 @@
 """The names of the functions in stalls: saved by `record`, and otherwise looked up by `report`."""
 
-import msgspec
-
+from loopprof.collectors.model.lines import line_of
 from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.records import Functions
 from loopprof.collectors.symbols.elf import name_functions
@@ -23,4 +22,4 @@ def function_names_line(source: Source) -> bytes:
     """The record that lets a profile keep its names on another host. Empty if there are none."""
     add_function_names([source])
     names = list(source.functions.items())
-    return msgspec.json.encode(Functions(names)) + b"\n" if names else b""
+    return line_of(Functions(names)) if names else b""

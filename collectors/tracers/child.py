@@ -5,13 +5,17 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+
+import msgspec
 
 from loopprof.collectors.errors import LoopprofError, PrivilegeError
 
 _EXIT_TIMEOUT_S = 10
+
+Line = TypeVar("Line")
 
 
 def _message_file() -> BinaryIO:
@@ -50,6 +54,19 @@ class ProbeProcess:
         yield from self._output
         if status := self._process.wait():
             raise LoopprofError(self._explain(status))
+
+    def decoded(self, decode: Callable[[bytes], Line]) -> Iterator[Line]:
+        # Others may print before the probe does, as sudo's PAM modules can. A line without its end
+        # means that the probe was killed, which `lines` goes on to raise.
+        for line in self.lines():
+            if line.startswith(b"{") and line.endswith(b"\n"):
+                try:
+                    yield decode(line)
+                except msgspec.DecodeError as error:
+                    raise LoopprofError(
+                        f"{self._name} printed a line that cannot be read ({error}). Reinstall "
+                        "loopprof."
+                    ) from error
 
     def send(self, line: bytes) -> None:
         """Does nothing once the probe has ended or been told to: `lines` says why."""

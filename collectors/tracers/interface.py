@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from loopprof.collectors.errors import UsageError
+from loopprof.collectors.model.lines import Record
 
 
 def check_seconds(flag: str, seconds: float | None) -> None:
@@ -31,8 +32,8 @@ class TraceSpec:
 class Session(Protocol):
     """A running tracer. It must end by itself if this process is killed."""
 
-    def lines(self) -> Iterator[bytes]:
-        """Yields the lines of a profile file, the header once no call can be missed.
+    def records(self) -> Iterator[Record]:
+        """Yields those of a profile, the header once no call can be missed.
 
         Ends after the footer: at the spec's duration, when the last traced process exits, or
         after `stop`. Raises LoopprofError if the tracer fails.

@@ -1,10 +1,12 @@
 """The libbpf tracer. Its probe prints the profile format itself."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 
 from loopprof.collectors.bundled import bundled_file
 from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.model.lines import Record, record_of
 from loopprof.collectors.tracers.child import ProbeProcess
 from loopprof.collectors.tracers.interface import Session, TraceSpec
 from loopprof.collectors.tracers.privilege import privileged
@@ -18,6 +20,20 @@ def _run_probe(arguments: list[str]) -> ProbeProcess:
     return ProbeProcess(_PROBE, privileged([str(bundled_file(f"bin/{_PROBE}")), *arguments]))
 
 
+class _LibbpfSession:
+    def __init__(self, probe: ProbeProcess) -> None:
+        self._probe = probe
+
+    def records(self) -> Iterator[Record]:
+        return self._probe.decoded(record_of)
+
+    def stop(self) -> None:
+        self._probe.stop()
+
+    def close(self) -> None:
+        self._probe.close()
+
+
 class LibbpfTracer:
     name = "libbpf"
 
@@ -26,7 +42,7 @@ class LibbpfTracer:
             list(probe.lines())
 
     def start(self, spec: TraceSpec) -> Session:
-        return self._start(spec)
+        return _LibbpfSession(self._start(spec))
 
     def start_windows(self, spec: TraceSpec, first_window_ns: int) -> ProbeProcess:
         return self._start(spec, f"--first-window={first_window_ns / 1e9}")

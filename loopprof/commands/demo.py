@@ -57,6 +57,8 @@ def demo(
         say(f"the reference server ({mechanism}) is at {server.url}, under load")
         say(f"running: loopprof record -p {server.pid} -d {duration_s:g}")
         with running_load(server.url, load):
-            run_with_progress(recorder, output or Path(folder, "demo.loopprof"), duration_s)
+            profile = run_with_progress(
+                recorder, output or Path(folder, "demo.loopprof"), duration_s
+            )
     if not (output and is_standard_output(output)):
-        print_report(recorder)
+        print_report(profile)

@@ -81,8 +81,8 @@ def record(
     )
     recorder = Recorder(spec, command or (), tracer)
     path = output or _timestamped_path()
-    run_with_progress(recorder, path, duration_s)
+    profile = run_with_progress(recorder, path, duration_s)
     if not is_standard_output(path):
         say(f"saved {path}")
-        print_report(recorder)
+        print_report(profile)
     raise typer.Exit(recorder.exit_status or 0)

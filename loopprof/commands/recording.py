@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from loopprof.collectors.model.records import Header, Interval, Record
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.records import Header, Interval
 from loopprof.collectors.output.file import STANDARD_OUTPUT, OutputFile, discard_writes_to
 from loopprof.collectors.recorder import Recorder
+from loopprof.collectors.saving import save
 from loopprof.collectors.words import duration, plural, printable
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -44,26 +47,25 @@ class _Progress:
         self._recorder = recorder
         self._duration_s = duration_s
         self._live = False
-        self._calls = self._cpu_ns = 0
+        self._calls = self._cpu_ns = self._recorded_ns = 0
 
     def on_record(self, record: Record) -> None:
         if isinstance(record, Header):
-            for warning in self._recorder.profile.warnings:
+            for warning in self._recorder.warnings:
                 say(f"loopprof: warning: {warning}")
             say(_attached_line(record, self._duration_s))
             # A command shares our terminal, and a redrawn line would garble its output.
             self._live = sys.stderr.isatty() and not record.target.launched
         elif self._live and isinstance(record, Interval):
-            for thread in record.threads:
-                self._calls += sum(call.calls for call in thread.calls.values())
-                self._cpu_ns += thread.cpu_ns
+            self._calls += sum(thread.total_calls for thread in record.threads)
+            self._cpu_ns += record.cpu_ns
+            self._recorded_ns += record.end_ns - record.start_ns
             _show(_CLEAR_LINE + self._status())
 
     def _status(self) -> str:
-        source = self._recorder.profile.sources[0]
         limit = f" of {self._duration_s:g}" if self._duration_s else ""
         return (
-            f"{source.duration_ns / 1e9:.0f}{limit} s: {plural(self._calls, 'call')}, "
+            f"{self._recorded_ns / 1e9:.0f}{limit} s: {plural(self._calls, 'call')}, "
             f"{duration(self._cpu_ns)} of CPU"
         )
 
@@ -89,19 +91,19 @@ def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def run_with_progress(recorder: Recorder, path: Path, duration_s: float | None) -> None:
+def run_with_progress(recorder: Recorder, path: Path, duration_s: float | None) -> Profile:
     progress = _Progress(recorder, duration_s)
     with stopping_on_signals(recorder.stop):
         try:
-            recorder.run(path, progress.on_record)
+            return save(recorder, path, progress.on_record)
         finally:
             progress.clear()
 
 
-def print_report(recorder: Recorder) -> None:
+def print_report(profile: Profile) -> None:
     # Imported late, to attach sooner.
     from loopprof.api import render
     from loopprof.reports.analysis.build import build_report
 
     with OutputFile(STANDARD_OUTPUT) as output:
-        output.write(render(build_report(recorder.profile)).encode())
+        output.write(render(build_report(profile)).encode())

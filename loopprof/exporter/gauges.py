@@ -1,30 +1,20 @@
 """The gauges that describe the recent past: findings, utilization and accept queues."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.collectors.model.records import Header, Interval, ThreadDelta
+from loopprof.collectors.model.records import Header, Interval
+from loopprof.collectors.model.threads import Thread
 from loopprof.exporter import catalog
 from loopprof.exporter.counters import loop_labels
-from loopprof.exporter.ledger import Labels, Ledger
+from loopprof.exporter.ledger import Ledger
+from loopprof.reports.analysis.findings import RULES
 from loopprof.reports.analysis.health import Health, health_of
 from loopprof.reports.analysis.loops import LoopThreads, loops_in
 from loopprof.reports.loop_model import Loop
 
 # A child that polled once on its way out must not pass for the busiest loop.
 _LEAST_SHARE_WATCHED = 0.25
-_LOOP_WARNINGS = (
-    "loop-stall",
-    "cpu-starved",
-    "busy-spin",
-    "signal-overflow",
-    "idle-scan",
-    "ctl-churn",
-    "small-writes",
-    "thundering-herd",
-)
 
 
 def for_gauges(interval: Interval, header: Header) -> Interval:
@@ -33,7 +23,7 @@ def for_gauges(interval: Interval, header: Header) -> Interval:
         return interval  # such a tracer tells few threads apart, and any may be a loop
     listening = {pid for listener in interval.listeners or [] for pid in listener.pids}
 
-    def matters(thread: ThreadDelta) -> bool:
+    def matters(thread: Thread) -> bool:
         accepts = any(header.roles.get(name) == "accept" for name in thread.calls)
         return bool(thread.loop or thread.signal_overflows or accepts or thread.tid in listening)
 
@@ -43,8 +33,10 @@ def for_gauges(interval: Interval, header: Header) -> Interval:
 def set_recent_gauges(ledger: Ledger, recent: Profile) -> None:
     (source,) = recent.sources
     health = health_of(recent)
-    for labels in _findings_checked(source):
-        ledger.add(catalog.FINDINGS, 0, *labels)
+    # Only a rule that could check may read 0, which says that the fault was looked for.
+    for rule in RULES:
+        for severity in rule.severities if rule.can_check(source) else ():
+            ledger.add(catalog.FINDINGS, 0, rule.id, severity)
     for finding in health.findings:
         ledger.add(catalog.FINDINGS, 1, finding.id, finding.severity)
     for loop in _timed_loops(source, health):
@@ -52,18 +44,6 @@ def set_recent_gauges(ledger: Ledger, recent: Profile) -> None:
     for listener in health.listeners or []:
         ledger.raise_to(catalog.LISTENER_QUEUE, listener.queue_max, listener.address)
         ledger.raise_to(catalog.LISTENER_BACKLOG, listener.backlog, listener.address)
-
-
-def _findings_checked(source: Source) -> Iterator[Labels]:
-    """Only these may read 0, which says that the fault was looked for."""
-    if "errno" in source.header.measures:
-        yield "fd-limit", "critical"
-    if "loops" in source.header.measures:
-        yield "loop-stall", "critical"
-        yield from ((finding, "warning") for finding in _LOOP_WARNINGS)
-    if source.listeners is not None:
-        yield "listen-overflow", "warning"
-        yield "worker-imbalance", "warning"
 
 
 def _timed_loops(source: Source, health: Health) -> list[Loop] | list[LoopThreads]:

@@ -1,13 +1,13 @@
 """Holds the values of metrics under bounded labels, and hands them to prometheus-client."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
 from prometheus_client import core
 
-from loopprof.collectors.model.histogram import bucket_bounds_ns
+from loopprof.collectors.model.histogram import Histogram
 from loopprof.collectors.words import printable
 from loopprof.exporter.catalog import Metric
 
@@ -36,16 +36,19 @@ class Ledger:
             series = self._series(metric, labels)
             series.value = (series.value or 0) + amount
 
+    def add_ns(self, metric: Metric, amount_ns: float | None, *labels: str) -> None:
+        self.add(metric, None if amount_ns is None else amount_ns / 1e9, *labels)
+
     def raise_to(self, metric: Metric, value: float | None, *labels: str) -> None:
         if value is not None:
             series = self._series(metric, labels)
             series.value = max(series.value or 0, value)
 
-    def observe(self, metric: Metric, buckets: Mapping[int, int], bits: int, *labels: str) -> None:
-        """Takes the counts in a profile's buckets, each of which lies within one of ours."""
+    def observe(self, metric: Metric, durations: Histogram, *labels: str) -> None:
+        """Each of a profile's buckets lies within one of ours."""
         counts = self._series(metric, labels).counts
-        for bucket, count in buckets.items():
-            counts[bisect_left(metric.edges_ns, bucket_bounds_ns(bucket, bits)[1])] += count
+        for (_, longest_ns), count in durations.counts.items():
+            counts[bisect_left(metric.edges_ns, longest_ns)] += count
 
     def families(self) -> Iterator[core.Metric]:
         return (_family(metric, series) for metric, series in self._metrics.items())

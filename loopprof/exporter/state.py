@@ -1,21 +1,23 @@
 """All that the exporter knows. The recording's thread writes it, and each scrape reads it."""
 
 import threading
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from prometheus_client import core
 from prometheus_client.registry import Collector
 
-from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.recent import Recent
-from loopprof.collectors.model.records import Header, Interval, Record
+from loopprof.collectors.model.records import Header, Interval
+from loopprof.collectors.model.windows import RunningWeights
 from loopprof.exporter import catalog
 from loopprof.exporter.counters import count_interval
 from loopprof.exporter.gauges import for_gauges, set_recent_gauges
 from loopprof.exporter.ledger import Ledger
 from loopprof.exporter.probe_usage import probe_usage
-from loopprof.exporter.scaling import Scaler, is_calibrated
 
 
 def _is_populated(cgroup: str) -> bool:
@@ -27,21 +29,14 @@ def _is_populated(cgroup: str) -> bool:
         return False
 
 
-def _forget_totals(source: Source) -> None:
-    """The recorder sums each thread and listener that it meets, for a report that never comes."""
-    source.threads.clear()
-    source.lost.clear()
-    source.listeners = None
-    source.window_sums = None
-
-
 class State(Collector):
     def __init__(self) -> None:
         self._version = version("loopprof")
         self._recent = Recent(catalog.RECENT_S)
+        # The running recording, without its intervals.
         self._source: Source | None = None
         self._cgroup: str | None = None
-        self._scaler = Scaler()
+        self._weights = RunningWeights()
         self._counters = Ledger()
         self._counters.add(catalog.RECORDINGS, 0)
         self._counters_lock = threading.Lock()
@@ -51,18 +46,21 @@ class State(Collector):
     def begin_recording(self) -> None:
         """The target is not up until the header comes."""
 
-    def add(self, record: Record, recording: Profile, cgroup: str | None = None) -> None:
-        source = recording.sources[-1]
-        kept = for_gauges(record, source.header) if isinstance(record, Interval) else record
-        self._recent.add(kept, recording)
-        with self._counters_lock:
-            if isinstance(record, Header):
-                self._source, self._cgroup, self._scaler = source, cgroup, Scaler()
+    def add(self, record: Record, warnings: Sequence[str] = (), cgroup: str | None = None) -> None:
+        source = self._source
+        if isinstance(record, Header):
+            self._recent.add(record)
+            with self._counters_lock:
+                self._source, self._cgroup, self._weights = Source(record), cgroup, RunningWeights()
                 self._counters.add(catalog.RECORDINGS, 1)
-            elif isinstance(record, Interval):
-                scale = self._scaler.scale_of(record, source)
-                count_interval(self._counters, record, source, scale)
-                _forget_totals(source)
+        elif source and isinstance(record, Interval):
+            self._recent.add(for_gauges(record, source.header))
+            weight = self._weights.weight_of(record, source.header, source.calibration)
+            with self._counters_lock:
+                count_interval(self._counters, record, source, weight)
+        elif source:
+            self._recent.add(record)
+            source.add(record)
 
     def end_recording(self) -> None:
         self._source = None
@@ -85,7 +83,7 @@ class State(Collector):
         gauges.add(catalog.TARGET_UP, is_up)
         if source:
             gauges.add(catalog.TRACER_INFO, 1, source.header.tracer)
-            gauges.add(catalog.TRACER_CALIBRATED, is_calibrated(source))
+            gauges.add(catalog.TRACER_CALIBRATED, source.is_calibrated)
             gauges.add(catalog.TRACER_BUDGET, source.header.budget)
         if is_up and (recent := self._recent.profile()):
             set_recent_gauges(gauges, recent)

@@ -9,7 +9,7 @@ from functools import cache
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.calibration import Figure, Precision, Regime
-from loopprof.collectors.model.histogram import bucket_bounds_ns
+from loopprof.collectors.model.histogram import bucket_bounds_ns, pairs_in
 from loopprof.collectors.tracers.syscalls import roles_on
 from loopprof.lab.bursts import Burst
 from loopprof.lab.estimators import LEAST_SAMPLES, added, as_cost, compare_precision, trimmed_mean
@@ -103,7 +103,7 @@ def awake_readings(reading: Reading, role: str) -> Counter[float]:
     durations = Counter[float]()
     for name in names_in(reading.bursts[-1], [role]):
         left = sum(b.timing[name].awake_ns.count for b in reading.bursts if name in b.timing)
-        for bucket, count in sorted(reading.source.buckets[name].items()):
+        for bucket, count in sorted(pairs_in(reading.source.measured.histograms.get(name, []))):
             bounds_ns = bucket_bounds_ns(bucket, reading.source.header.histogram_bits)
             durations[sum(bounds_ns) / 2] += min(count, left)
             left -= min(count, left)

@@ -12,7 +12,6 @@ from loopprof.collectors.budget.switching import Gap, Switch, SwitchableTracer
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.records import Header, Interval
-from loopprof.collectors.reading.reader import ProfileParser
 from loopprof.collectors.tracers.interface import Tracer, TraceSpec
 from loopprof.lab.bursts import Burst, TimedServer, Workload
 from loopprof.lab.estimators import LEAST_SAMPLES
@@ -119,14 +118,13 @@ def windows_on(tracer: SwitchableTracer, pid: int) -> Iterator[Windows]:
 def session_on(tracer: Tracer, pid: int) -> Iterator[Source]:
     """Runs any tracer for the length of a block. The Source is filled as the block ends."""
     profile = Profile()
-    parser = ProfileParser(profile, f"the output of {tracer.name}")
     with closing(tracer.start(TraceSpec((pid,), interval_s=_UNTIL_TOLD_S))) as session:
-        lines = session.lines()
-        parser.feed(next(lines))
+        records = session.records()
+        profile.add(next(records))
         yield profile.sources[0]
         session.stop()
-        for line in lines:
-            parser.feed(line)
+        for record in records:
+            profile.add(record)
 
 
 def _window_trial(windows: Windows, twins: Twins, workload: Workload, evidence: Evidence) -> None:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from loopprof.collectors.model.loop_totals import ABANDONED_STALL_NS, MAX_STALLS
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.collectors.model.records import StallRecord
+from loopprof.collectors.model.stalls import ABANDONED_STALL_NS, MAX_STALLS, StallRecord
 from loopprof.collectors.symbols.elf import name_functions
 from loopprof.reports.analysis.health import health_of
 from loopprof.reports.analysis.loops import loops_in

@@ -9,19 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import msgspec
-
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.calibration import Calibration
-from loopprof.collectors.model.records import Footer, Header, Interval, Record
+from loopprof.collectors.model.lines import Record, line_of
+from loopprof.collectors.model.records import Footer, Header, Interval
 from loopprof.collectors.words import duration
 
 # Two parts are kept, so that a forgotten `top` cannot fill a server's disk.
 PART_BYTES = 128 << 20
-
-
-def line_of(record: Record | Calibration) -> bytes:
-    return msgspec.json.encode(record) + b"\n"
 
 
 @dataclass
@@ -58,7 +53,7 @@ class Journal:
         self._opening = b""
         self._running = self._dropped_oldest = False
 
-    def add(self, record: Record | Calibration) -> None:
+    def add(self, record: Record) -> None:
         with self._lock:
             if self.problem:
                 return
@@ -96,7 +91,7 @@ class Journal:
             while self._parts:
                 self._parts.pop().file.close()
 
-    def _append(self, record: Record | Calibration) -> None:
+    def _append(self, record: Record) -> None:
         if isinstance(record, Header):
             self._opening = b""
         if not self._parts or self._parts[-1].size >= self._part_bytes:

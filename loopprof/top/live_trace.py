@@ -2,7 +2,7 @@
 
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from types import TracebackType
@@ -12,8 +12,8 @@ import psutil
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.following import Follower
-from loopprof.collectors.model.profile import Profile
-from loopprof.collectors.model.records import Footer, Header, Record
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.records import Footer, Header
 from loopprof.collectors.targets.selection import Selection
 from loopprof.top.journal import Journal
 from loopprof.top.watch import Watch
@@ -101,8 +101,8 @@ class LiveTrace:
                 "top afresh, or as root to follow every restart."
             )
 
-    def add(self, record: Record, recording: Profile, cgroup: str | None) -> None:
-        is_due = self.watch.add(record, recording)
+    def add(self, record: Record, warnings: Sequence[str], cgroup: str | None) -> None:
+        is_due = self.watch.add(record, warnings)
         if isinstance(record, Header):
             self._attached(record)
         elif isinstance(record, Footer) and record.reason == "target-exited":

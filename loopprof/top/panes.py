@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from loopprof.collectors.words import UNKNOWN, count, duration, percent, plural, ratio
-from loopprof.reports.analysis.findings.latency import stall_cause
 from loopprof.reports.analysis.flat import best_cpu_ns
+from loopprof.reports.analysis.stalls import stall_cause
 from loopprof.reports.loop_model import Finding, Listener, Loop
 from loopprof.reports.model import Group, Report, Syscall
 from loopprof.reports.text.document import Block, Table

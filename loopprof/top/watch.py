@@ -2,21 +2,21 @@
 
 import copy
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.model.lines import Record
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.recent import Recent
-from loopprof.collectors.model.records import Header, Interval, Record
-from loopprof.collectors.reading.reader import ProfileParser
+from loopprof.collectors.model.records import Header, Interval
 from loopprof.collectors.symbols.function_names import function_names_line
 from loopprof.reports.analysis.build import build_report
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.model import Report
 from loopprof.top.history import History, Second, SeenStall
-from loopprof.top.journal import Journal, line_of
+from loopprof.top.journal import Journal
 
 # How many seconds the figures cover. None is all of them.
 Span = int | None
@@ -44,34 +44,30 @@ class Watch:
     def __init__(self, journal: Journal | None = None) -> None:
         self._journal = journal
         self._lock = threading.Lock()
-        # Our own sums, since the recorder changes its own outside the lock.
         self._whole = Profile()
-        self._parser = ProfileParser(self._whole, "the tracer's output")
         self._recent = Recent(LONGEST_SPAN_S)
         self._history = History()
-        self._header: Header | None = None
+        # A new recording's first records. Until it has figures, the last ones should stay.
+        self._opening: list[Record] = []
         self._warnings: list[str] = []
         # The ends of the latest interval, the latest refresh, the latest sparkline bar, and the
         # latest interval that had a stall.
         self._end_ns = self._told_ns = self._charted_ns = 0
         self._stalled_ns = -1
 
-    def add(self, record: Record, recording: Profile) -> bool:
+    def add(self, record: Record, warnings: Sequence[str] = ()) -> bool:
         """Returns whether the view is due a refresh: about once a second, and at the end."""
         if isinstance(record, Header):
-            # Its calibration is yet to come, and until then the last figures should stay.
-            self._header = record
+            self._opening = []
+        if isinstance(record, Header | Calibration):
+            self._opening.append(record)
             return False
-        records: list[Record | Calibration] = [record]
-        if self._header:
-            calibration = recording.sources[-1].calibration
-            records = [self._header, *([calibration] if calibration else []), record]
-            self._header = None
+        records, self._opening = [*self._opening, record], []
         if self._journal:
             for each in records:
                 self._journal.add(each)
         with self._lock:
-            self._warnings = list(recording.warnings)
+            self._warnings = list(warnings)
             for each in records:
                 self._sum(each)
             return self._advance(is_last=not isinstance(record, Interval))
@@ -90,9 +86,9 @@ class Watch:
             stalls_alone = Source(latest.header, stalls=copy.deepcopy(latest.stalls))
         return function_names_line(stalls_alone)
 
-    def _sum(self, each: Record | Calibration) -> None:
-        if record := self._parser.feed(line_of(each)):
-            self._recent.add(record, self._whole)
+    def _sum(self, record: Record) -> None:
+        self._whole.add(record)
+        self._recent.add(record)
         if isinstance(record, Header):
             self._end_ns = self._told_ns = self._charted_ns = record.start_ns
         elif isinstance(record, Interval):

@@ -9,10 +9,11 @@ import msgspec
 
 from loopprof.collectors.model.calibration import Costs, Figure, call_rate
 from loopprof.collectors.model.histogram import Histogram
-from loopprof.collectors.model.profile import Profile, Source, Thread
+from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.threads import Thread
 from loopprof.collectors.words import listed
 from loopprof.reports.analysis import flat
-from loopprof.reports.analysis.estimates import Estimate, calls_of
+from loopprof.reports.analysis.estimates import Estimate
 from loopprof.reports.analysis.origins import labels_of
 from loopprof.reports.model import Correction, Cpu, Sampling, Syscall
 
@@ -26,7 +27,7 @@ CACHE_ALLOWANCE = 0.03
 def _costs_of(source: Source) -> Costs | None:
     if not source.calibration or source.calibration.misfit(source.header):
         return None
-    calls = [calls_of(thread) for thread in source.threads.values()]
+    calls = [thread.total_calls for thread in source.threads.values()]
     costs = source.calibration.costs_at(call_rate(calls, source.covered_ns, source.header.host))
 
     def widened(figure: Figure, scale: Figure) -> Figure:
@@ -156,7 +157,7 @@ class Corrector:
         for thread in threads:
             estimate = self._part_by_thread[id(thread)].estimate
             paid = estimate.paid_share if estimate else 1
-            cost = self._costs_for(thread).overhead_ns(calls_of(thread), thread.switches)
+            cost = self._costs_for(thread).overhead_ns(thread.total_calls, thread.switches)
             value_ns += cost.value * paid
             margin_ns += cost.margin * paid
         return Figure(value_ns, margin_ns)

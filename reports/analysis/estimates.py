@@ -1,29 +1,26 @@
-"""Scales the windows of a recording made under a budget up to the whole of it.
-
-Counts go by CPU, not by time. The kernel's charge is known for the gaps too, so a load that comes
-and goes is followed. And a saturated server makes fewer calls while it is traced, which shows as
-less CPU of its own in the windows.
-"""
+"""A recording made under a budget, scaled up to the whole of it, with margins."""
 
 import math
 from dataclasses import replace
 
 from loopprof.collectors.model.calibration import Costs, Figure, assumed_overhead_ns
-from loopprof.collectors.model.profile import Source, Thread
-from loopprof.collectors.model.windows import MOST_TRACER_SHARE, Scatter, scaled_call
+from loopprof.collectors.model.profile import Source
+from loopprof.collectors.model.sums import Weight
+from loopprof.collectors.model.threads import Thread
+from loopprof.collectors.model.totals import OTHER_THREADS, OTHER_THREADS_NAME, Totals
+from loopprof.collectors.model.windows import Charges, Scatter
 
 # A server that the tracer slows finds more events at each wait, and so waits less often. We have
 # seen that take up to this many times the tracer's share of the CPU off the count.
 _BATCHING_ALLOWANCE = 2
 
 
-def calls_of(thread: Thread) -> int:
-    return sum(call.calls for call in thread.calls.values())
-
-
-def _overhead_ns(source: Source, costs: Costs | None) -> Figure:
+def _overhead_ns(source: Totals, costs: Costs | None) -> Figure:
     threads = source.threads.values()
-    calls, switches = sum(map(calls_of, threads)), sum(thread.switches for thread in threads)
+    calls, switches = (
+        sum(each.total_calls for each in threads),
+        sum(thread.switches for thread in threads),
+    )
     return (costs.overhead_ns if costs else assumed_overhead_ns)(calls, switches)
 
 
@@ -42,8 +39,8 @@ class Estimate:
             self._scale_by_cpu(observed, costs)
         threads = {key: self._scaled(thread) for key, thread in sums.weighted.threads.items()}
         if not sums.cpu.total and sums.total_cpu_ns:
-            threads[None, None, 0] = Thread(pid=None, tid=None, cpu_ns=sums.total_cpu_ns)
-        self.source = replace(observed, threads=threads, buckets=sums.weighted.buckets)
+            threads[OTHER_THREADS] = Thread(name=OTHER_THREADS_NAME, cpu_ns=sums.total_cpu_ns)
+        self.source = replace(observed, threads=threads, measured=sums.weighted.measured)
 
         paid_ns = _overhead_ns(observed, costs).value
         paid_ns *= 1 + sums.edges_ns / max(observed.covered_ns, 1)
@@ -59,12 +56,15 @@ class Estimate:
     def _scale_by_cpu(self, observed: Source, costs: Costs | None) -> None:
         windows_ns, total_ns = self._sums.cpu.total, self._sums.total_cpu_ns
         overhead_ns = _overhead_ns(self._sums.weighted, costs)
-        # An assumed cost is on the high side, but cannot exceed what the calls left over.
-        in_calls_ns = sum(each.total for each in self._sums.call_cpu.values())
-        most_share = MOST_TRACER_SHARE if costs else max(1 - in_calls_ns / windows_ns, 0)
-        tracer_share = min(overhead_ns.value / windows_ns, most_share, MOST_TRACER_SHARE)
-        paid_ns = tracer_share * sum(thread.cpu_ns for thread in observed.threads.values())
-        self._work_factor = (total_ns - paid_ns) / (windows_ns * (1 - tracer_share))
+        charges = Charges(
+            observed_ns=sum(thread.cpu_ns for thread in observed.threads.values()),
+            with_gaps_ns=total_ns,
+            windows_ns=windows_ns,
+            in_calls_ns=sum(each.total for each in self._sums.call_cpu.values()),
+            overhead_ns=overhead_ns.value,
+        )
+        tracer_share = charges.tracer_share(is_calibrated=costs is not None)
+        self._work_factor = charges.work_factor(is_calibrated=costs is not None)
 
         slowdown_doubt = overhead_ns.margin / windows_ns / (1 - tracer_share) * self._unseen
         # Fair windows account for the whole charge: with the tracer's part if the server was
@@ -75,18 +75,12 @@ class Estimate:
         self._wait_doubt = _BATCHING_ALLOWANCE * tracer_share / (1 - tracer_share) * self._unseen
 
     def _scaled(self, thread: Thread) -> Thread:
-        scaled = Thread(
-            pid=thread.pid,
-            tid=thread.tid,
-            name=thread.name,
-            cpu_ns=round(thread.cpu_ns * self._sums.total_cpu_ns / (self._sums.cpu.total or 1)),
-            switches=round(thread.switches * self._work_factor),
-        )
+        scaled = thread.weighted(Weight(self._work_factor, self._time_factor))
+        scaled.cpu_ns = round(thread.cpu_ns * self._sums.total_cpu_ns / (self._sums.cpu.total or 1))
+        # Only the part of a call that is asleep goes with the clock.
         for name, call in thread.calls.items():
-            delta = scaled_call(call, self._work_factor)
-            blocked_ns = max(call.wall_ns - call.cpu_ns, 0)
-            delta.wall_ns = delta.cpu_ns + round(blocked_ns * self._time_factor)
-            scaled.calls[name].add(delta)
+            blocked_ns = round(max(call.wall_ns - call.cpu_ns, 0) * self._time_factor)
+            scaled.calls[name].wall_ns = scaled.calls[name].cpu_ns + blocked_ns
         return scaled
 
     def _margin(self, name: str, figure: Scatter) -> float | None:

@@ -6,7 +6,9 @@ from functools import cache
 
 from loopprof.collectors.model.calibration import Figure
 from loopprof.collectors.model.histogram import Histogram
-from loopprof.collectors.model.profile import CallTotals, Profile, Thread
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.sums import add_rows
+from loopprof.collectors.model.threads import CallSums, Thread
 from loopprof.reports.model import Cpu, Role, Syscall
 
 ROLES = ("wait", "control", "accept", "receive", "send", "other")
@@ -26,8 +28,8 @@ def histograms_of(profile: Profile) -> dict[str, Histogram]:
     histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
     if profile.measures("histogram"):
         for source in profile.sources:
-            for name, buckets in source.buckets.items():
-                histograms[name].add(buckets, source.header.histogram_bits)
+            for name, runs in source.measured.histograms.items():
+                histograms[name].add(runs, source.header.histogram_bits)
     return histograms
 
 
@@ -53,7 +55,7 @@ class Measured:
         return "bytes" in self and call not in self._without_bytes
 
 
-def _syscall(measured: Measured, name: str, totals: CallTotals, histogram: Histogram) -> Syscall:
+def _syscall(measured: Measured, name: str, totals: CallSums, histogram: Histogram) -> Syscall:
     has_wall, has_cpu = "wall" in measured, "cpu" in measured
     max_ns = totals.max_ns if "max" in measured and totals.timed else None
     errors = dict(sorted(totals.errors.items(), key=lambda item: -item[1]))
@@ -85,10 +87,9 @@ def ranked(rows: Iterable[Syscall]) -> list[Syscall]:
 def syscalls_of(
     measured: Measured, threads: Iterable[Thread], histograms: Mapping[str, Histogram]
 ) -> list[Syscall]:
-    totals: defaultdict[str, CallTotals] = defaultdict(CallTotals)
+    totals: dict[str, CallSums] = {}
     for thread in threads:
-        for name, call in thread.calls.items():
-            totals[name].add(call)
+        add_rows(totals, thread.calls)
     return ranked(
         _syscall(measured, name, call, histograms.get(name, Histogram()))
         for name, call in totals.items()

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.model.profile import Profile, Thread
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.threads import Thread
 from loopprof.reports.analysis import flat
 from loopprof.reports.analysis.correction import Corrector
 from loopprof.reports.analysis.origins import labels_of

@@ -2,11 +2,16 @@
 
 from dataclasses import dataclass
 
-from loopprof.collectors.model.loop_totals import ListenerTotals
+from loopprof.collectors.model.listeners import Listeners, ListenerSums, Peaks
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.reports.analysis.findings import diagnose
 from loopprof.reports.analysis.findings.scene import Scene
-from loopprof.reports.analysis.loops import LoopThreads, figures_of, loops_from_calls, loops_in
+from loopprof.reports.analysis.loops import (
+    LoopThreads,
+    accepts_are_seen,
+    loop_figures,
+    loops_in,
+)
 from loopprof.reports.analysis.stalls import stalls_of
 from loopprof.reports.loop_model import Finding, Listener, Located, Loop, Stall
 
@@ -20,20 +25,19 @@ class Health:
     findings: list[Finding]
 
 
-def _listener(totals: ListenerTotals, source: Source, loops: list[LoopThreads]) -> Listener:
-    accepted = totals.accepted
-    # A ring accepts with no call that we could count.
-    has_ring = any(loop.mechanism == "io_uring" and loop.pid in totals.pids for loop in loops)
-    waits = source.histogram(totals.wait_buckets)
+def _listener(
+    sums: ListenerSums, queue: Peaks, source: Source, loops: list[LoopThreads]
+) -> Listener:
+    waits = source.histogram(sums.accept_waits)
     return Listener(
-        address=totals.address,
-        pids=sorted(totals.pids),
-        backlog=totals.backlog,
-        queue_max=max(totals.queue.values),
-        queue_timeline=totals.queue.values,
-        drops=totals.drops.total(),
-        drops_by_cause=dict(totals.drops),
-        accepted=None if has_ring and not accepted else accepted,
+        address=sums.address,
+        pids=sorted(set(sums.pids)),
+        backlog=sums.backlog,
+        queue_max=sums.queue_max,
+        queue_timeline=queue.values,
+        drops=sums.dropped,
+        drops_by_cause=dict(sums.drops),
+        accepted=sums.accepted if accepts_are_seen(sums, loops) else None,
         accept_wait_p50_ns=waits.percentile_ns(50),
         accept_wait_p99_ns=waits.percentile_ns(99),
     )
@@ -41,15 +45,12 @@ def _listener(totals: ListenerTotals, source: Source, loops: list[LoopThreads]) 
 
 def _scene(source: Source) -> Scene:
     loops = loops_in(source)
-    watched = source.listeners or {}
-    listeners = {inode: _listener(totals, source, loops) for inode, totals in watched.items()}
+    watched = source.listeners or Listeners()
+    listeners = {
+        inode: _listener(sums, watched.queues[inode], source, loops)
+        for inode, sums in watched.sums.items()
+    }
     return Scene(source, loops, listeners, stalls_of(loops))
-
-
-def _loops(scene: Scene) -> list[Loop]:
-    if "loops" in scene.source.header.measures:
-        return [figures_of(loop) for loop in scene.loops]
-    return list(loops_from_calls(scene.source))
 
 
 def health_of(profile: Profile) -> Health:
@@ -57,7 +58,7 @@ def health_of(profile: Profile) -> Health:
     listeners: list[Listener] = []
     for index, source in enumerate(profile.sources):
         scene = _scene(source)
-        own_loops, own_findings = _loops(scene), diagnose(scene)
+        own_loops, own_findings = loop_figures(source, scene.loops), diagnose(scene)
         located: list[Located] = [
             *own_loops,
             *scene.listeners.values(),

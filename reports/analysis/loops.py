@@ -1,19 +1,19 @@
 """Gathers threads into event loops, and works out each loop's figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from loopprof.collectors.model.loop_totals import LoopTotals
-from loopprof.collectors.model.profile import Source, Thread
-from loopprof.collectors.model.records import StallRecord
+from loopprof.collectors.model.listeners import ListenerSums
+from loopprof.collectors.model.loops import LoopSums
+from loopprof.collectors.model.profile import Source
+from loopprof.collectors.model.stalls import StallRecord
+from loopprof.collectors.model.sums import sum_of
+from loopprof.collectors.model.threads import Thread
 from loopprof.collectors.words import ratio
 from loopprof.reports.loop_model import Loop
 
 HANDED_AROUND = "several threads take turns to wait, so no one thread's time is the loop's"
 PARKED = "a helper thread sleeps outside its wait, as one in a pool does when it has no work"
-_MEDIA = ("socket", "file", "other")
-_CONTROL_COUNTS = {"add": "adds", "modify": "modifies", "delete": "deletes"}
 
 
 @dataclass
@@ -22,7 +22,7 @@ class LoopThreads:
 
     source: Source
     pid: int
-    parts: list[tuple[Thread, LoopTotals]]
+    parts: list[tuple[Thread, LoopSums]]
     # Its long iterations, worst first.
     stalls: list[StallRecord] = field(default_factory=list)
     # No other loop of its process waits in the same way.
@@ -35,7 +35,7 @@ class LoopThreads:
         self.mechanism = self.parts[0][1].mechanism
         # The inode of the socket that it accepts on.
         self.listener = max(totals.listener or 0 for _, totals in self.parts) or None
-        self.counts = sum((totals.counts for _, totals in self.parts), Counter[str]())
+        self.counts = sum_of(totals.counts for _, totals in self.parts)
         self.cpu_ns = sum(thread.cpu_ns for thread in self.threads)
         self.handed_around = len(self.parts) > 1
 
@@ -45,9 +45,14 @@ class LoopThreads:
         return f"{self.name} (pid {self.pid}{thread})"
 
     @property
+    def is_ring(self) -> bool:
+        """Its events, accepts and I/O then pass through io_uring, with no call to count."""
+        return self.mechanism == "io_uring"
+
+    @property
     def elapsed_ns(self) -> int:
         """How long the loop was watched."""
-        return min(self.counts["busy_ns"] + self.counts["wait_ns"], self.source.covered_ns)
+        return min(self.counts.busy_ns + self.counts.wait_ns, self.source.covered_ns)
 
     @property
     def can_stall(self) -> bool:
@@ -59,25 +64,25 @@ class LoopThreads:
             return False
         if self.mechanism == "epoll" or self.tids == [self.pid]:
             return True
-        return self.is_alone and (self.listener is not None or self.mechanism == "io_uring")
+        return self.is_alone and (self.listener is not None or self.is_ring)
 
     @property
     def why_untimed(self) -> str | None:
         """Why the time away from its wait is not busy time, if it is not."""
         if self.handed_around:
             return HANDED_AROUND
-        asleep_ns = self.counts["busy_ns"] - self.cpu_ns - self.counts["run_delay_ns"]
-        is_parked = not self.can_stall and asleep_ns > self.counts["busy_ns"] / 2
+        asleep_ns = self.counts.busy_ns - self.cpu_ns - self.counts.run_delay_ns
+        is_parked = not self.can_stall and asleep_ns > self.counts.busy_ns / 2
         return PARKED if is_parked else None
 
     @property
     def utilization(self) -> float | None:
-        busy_ns = self.counts["busy_ns"]
-        return None if self.why_untimed else ratio(busy_ns, busy_ns + self.counts["wait_ns"])
+        busy_ns = self.counts.busy_ns
+        return None if self.why_untimed else ratio(busy_ns, busy_ns + self.counts.wait_ns)
 
     @property
     def control_calls(self) -> int:
-        return sum(self.counts[name] for name in _CONTROL_COUNTS.values())
+        return self.counts.adds + self.counts.modifies + self.counts.deletes
 
     def cpu_ns_in(self, role: str) -> int:
         return sum(
@@ -88,9 +93,14 @@ class LoopThreads:
         )
 
 
+def accepts_are_seen(listener: ListenerSums, loops: list[LoopThreads]) -> bool:
+    has_ring = any(loop.is_ring and loop.pid in listener.pids for loop in loops)
+    return bool(listener.accepted) or not has_ring
+
+
 def loops_in(source: Source) -> list[LoopThreads]:
     """Busiest first."""
-    members: defaultdict[tuple[int, str, int], list[tuple[Thread, LoopTotals]]] = defaultdict(list)
+    members: defaultdict[tuple[int, str, int], list[tuple[Thread, LoopSums]]] = defaultdict(list)
     for index, thread in enumerate(source.threads.values()):
         if thread.loop and thread.pid is not None:
             # poll, select and signals have no wait object but the thread.
@@ -110,7 +120,7 @@ def loops_in(source: Source) -> list[LoopThreads]:
 
 def _add_busy_times(figures: Loop, loop: LoopThreads) -> None:
     ((_, totals),) = loop.parts
-    histogram = loop.source.histogram(totals.busy_buckets)
+    histogram = loop.source.histogram(totals.busy)
     figures.busy_p50_ns = histogram.percentile_ns(50, totals.busy_max_ns)
     figures.busy_p99_ns = histogram.percentile_ns(99, totals.busy_max_ns)
     # The longest may be one that has yet to end.
@@ -118,38 +128,46 @@ def _add_busy_times(figures: Loop, loop: LoopThreads) -> None:
     figures.busy_max_ns = max(totals.busy_max_ns, stalled_ns) or None
 
 
-def figures_of(loop: LoopThreads) -> Loop:
+def _by_medium(socket: int, file: int, other: int) -> dict[str, int]:
+    return {"socket": socket, "file": file, "other": other}
+
+
+def _figures_of(loop: LoopThreads) -> Loop:
     counts = loop.counts
     figures = Loop(
         pid=loop.pid,
         tids=loop.tids,
         name=loop.name,
         mechanism=loop.mechanism,
-        iterations=counts["iterations"],
+        iterations=counts.iterations,
         utilization=loop.utilization,
-        run_delay_ns=counts["run_delay_ns"],
+        run_delay_ns=counts.run_delay_ns,
     )
     figures.reason = loop.why_untimed
     if not figures.reason:
         _add_busy_times(figures, loop)
-    if loop.mechanism == "io_uring":
-        return figures  # its events and its I/O pass through the ring, not through calls
+    if loop.is_ring:
+        return figures
 
-    figures.events = counts["events"]
-    figures.events_per_wake = ratio(counts["events"], counts["iterations"])
-    figures.empty_wakes = counts["empty_wakes"]
-    figures.timed_out_wakes = counts["timed_out_wakes"]
+    figures.events = counts.events
+    figures.events_per_wake = ratio(counts.events, counts.iterations)
+    figures.empty_wakes = counts.empty_wakes
+    figures.timed_out_wakes = counts.timed_out_wakes
     if loop.mechanism in ("select", "poll"):
-        figures.scanned_per_event = ratio(counts["scanned"], counts["events"])
-    figures.control_calls = {verb: counts[name] for verb, name in _CONTROL_COUNTS.items()}
-    figures.control_calls_per_event = ratio(loop.control_calls, counts["events"])
-    figures.eagain_calls = counts["eagain"]
-    figures.accept_phases = counts["accept_phases"]
-    figures.accept_phases_per_s = ratio(counts["accept_phases"] * 1e9, loop.elapsed_ns)
-    figures.connections_per_phase = ratio(counts["accepted"], counts["accept_phases"])
-    figures.reads = {medium: counts[f"{medium}_reads"] for medium in _MEDIA}
-    figures.writes = {medium: counts[f"{medium}_writes"] for medium in _MEDIA}
-    figures.file_io_ns = counts["file_ns"]
+        figures.scanned_per_event = ratio(counts.scanned, counts.events)
+    figures.control_calls = {
+        "add": counts.adds,
+        "modify": counts.modifies,
+        "delete": counts.deletes,
+    }
+    figures.control_calls_per_event = ratio(loop.control_calls, counts.events)
+    figures.eagain_calls = counts.eagain
+    figures.accept_phases = counts.accept_phases
+    figures.accept_phases_per_s = ratio(counts.accept_phases * 1e9, loop.elapsed_ns)
+    figures.connections_per_phase = ratio(counts.accepted, counts.accept_phases)
+    figures.reads = _by_medium(counts.socket_reads, counts.file_reads, counts.other_reads)
+    figures.writes = _by_medium(counts.socket_writes, counts.file_writes, counts.other_writes)
+    figures.file_io_ns = counts.file_ns
     return figures
 
 
@@ -182,7 +200,7 @@ def _loop_from_calls(source: Source, pid: int, mechanism: str, threads: list[Thr
     return loop
 
 
-def loops_from_calls(source: Source) -> Iterable[Loop]:
+def _loops_from_calls(source: Source) -> list[Loop]:
     """For a tracer that counts only calls: a thread's loop is the wait that it makes most."""
     members: defaultdict[tuple[int, str], list[Thread]] = defaultdict(list)
     for thread in source.threads.values():
@@ -196,3 +214,9 @@ def loops_from_calls(source: Source) -> Iterable[Loop]:
         if waits and thread.pid is not None:
             members[thread.pid, max(waits)[1]].append(thread)
     return [_loop_from_calls(source, *key, threads) for key, threads in members.items()]
+
+
+def loop_figures(source: Source, loops: list[LoopThreads]) -> list[Loop]:
+    if "loops" in source.header.measures:
+        return list(map(_figures_of, loops))
+    return _loops_from_calls(source)

@@ -3,7 +3,6 @@
 from collections import Counter
 
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.reports.analysis.estimates import calls_of
 from loopprof.reports.model import Origin
 
 
@@ -35,7 +34,7 @@ def _origin(source: Source, label: str) -> Origin:
         complete=source.complete,
         observed_fraction=source.covered_ns / source.duration_ns if source.duration_ns else 0.0,
         lost=dict(+source.lost),
-        calls=sum(map(calls_of, threads)),
+        calls=sum(each.total_calls for each in threads),
         cpu_ns=sum(thread.cpu_ns for thread in threads) if "charge" in header.measures else None,
         loops_watched="loops" in header.measures,
         listeners_watched=source.listeners is not None,

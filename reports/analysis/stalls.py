@@ -1,6 +1,6 @@
 """Tells which long iterations are a loop's stalls, and of what kind."""
 
-from loopprof.collectors.model.records import Frame, StallRecord
+from loopprof.collectors.model.stalls import Frame, StallRecord
 from loopprof.reports.analysis.loops import LoopThreads
 from loopprof.reports.loop_model import StackFrame, Stall, StallKind
 
@@ -45,6 +45,22 @@ def _stall(record: StallRecord, loop: LoopThreads) -> Stall:
         stack=[_frame(frame, loop.source.functions) for frame in record.stack],
         stack_cut=record.stack_cut,
     )
+
+
+def culprit_of(stall: Stall) -> str | None:
+    """Its longest call, if that took most of it."""
+    return stall.call if (stall.call_ns or 0) > stall.duration_ns / 2 else None
+
+
+def stall_cause(stall: Stall) -> str:
+    """Such as `blocked in fsync on /var/log/app.log`."""
+    cause = stall.kind.replace("-", " ")
+    if stall.kind == "backlog":
+        return "working through a backlog"
+    if culprit_of(stall):
+        cause = "blocked" if stall.kind == "blocked" else "running"
+        return f"{cause} in {stall.call}" + (f" on {stall.object}" if stall.object else "")
+    return cause
 
 
 def stalls_of(loops: list[LoopThreads]) -> list[Stall]:

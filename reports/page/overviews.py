@@ -1,7 +1,7 @@
 """The tables that only a page has, because they are of use when they can be sorted."""
 
 from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, ratio
-from loopprof.reports.analysis.findings.latency import stall_cause
+from loopprof.reports.analysis.stalls import stall_cause
 from loopprof.reports.loop_model import Stall
 from loopprof.reports.model import Group, Report
 from loopprof.reports.text.document import Table

@@ -51,9 +51,9 @@ def _self_ns(report: Report, cpu: Cpu, syscalls: list[Syscall]) -> dict[str, int
 
 def _call_shape(lane: Lane, call: Syscall, self_ns: int) -> Floats:
     if call.cpu_ns is None:
-        return _shared_out(self_ns, lane.values(lambda step: step.call_wall_ns[call.name]))
-    calls = lane.values(lambda step: step.calls[call.name])
-    read_ns = _shared_out(call.cpu_ns, lane.values(lambda step: step.call_cpu_ns[call.name]), calls)
+        return _shared_out(self_ns, lane.values(lambda step: step.call(call.name).wall_ns))
+    calls = lane.values(lambda step: step.call(call.name).calls)
+    read_ns = _shared_out(call.cpu_ns, lane.values(lambda step: step.call(call.name).cpu_ns), calls)
     # The tracer's error goes with the number of calls, not with their length.
     corrected_ns = np.maximum(read_ns - _shared_out(call.cpu_ns - self_ns, calls), 0)
     return _shared_out(self_ns, corrected_ns, calls)
@@ -66,7 +66,9 @@ def _rows_of_lane(
     totals_ns = _self_ns(report, cpu, syscalls)
     rows = {call.name: _call_shape(lane, call, totals_ns[call.name]) for call in syscalls}
     if cpu.tracer_ns is not None:
-        events = lane.values(lambda step: step.calls.total() + step.switches)
+        events = lane.values(
+            lambda step: sum(each.calls for each in step.calls.values()) + step.switches
+        )
         rows[TRACER_LABEL] = _shared_out(cpu.tracer_ns, events)
     if cpu.user_ns is not None:
         seen_ns, charged_ns = lane.values(lambda step: step.cpu_ns), lane.values(_charged_ns)

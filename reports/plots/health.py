@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from loopprof.collectors.model.loop_totals import ListenerTotals
-from loopprof.collectors.model.records import StallRecord
+from loopprof.collectors.model.listeners import Listeners, ListenerSums
+from loopprof.collectors.model.stalls import StallRecord
 from loopprof.collectors.model.timeline import MAX_ROWS, LoopStep, Step
 from loopprof.collectors.words import ratio
 from loopprof.reports.analysis.loops import LoopThreads, loops_in
@@ -41,7 +41,7 @@ class LoopLine:
 
     def _row(self, step: Step) -> LoopStep | None:
         thread = self.loop.threads[0]
-        return step.loops.kept.get((thread.pid, thread.tid, thread.born_ns))
+        return step.loops.kept.get(thread.key)
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class ListenerLine:
     name: str
     lane: Lane
     inode: int
-    totals: ListenerTotals
+    totals: ListenerSums
 
     def accepted_per_s(self, step: Step) -> float | None:
         row = step.listeners.kept.get(self.inode)
         # With none at all, it may be a ring that accepts, which makes no call to count.
-        known = row and self.totals.wait_buckets
+        known = row and self.totals.accepted
         return ratio(row.accepted * 1e9, step.covered_ns) if row and known else None
 
     def queue_max(self, step: Step) -> float | None:
@@ -80,7 +80,7 @@ def loop_lines(axis: TimeAxis) -> list[LoopLine]:
                 lines.append(LoopLine(name, lane, loop, stalls))
 
     def interest(line: LoopLine) -> tuple[int, int]:
-        return line.stalls[0].duration_ns if line.stalls else 0, line.loop.counts["busy_ns"]
+        return line.stalls[0].duration_ns if line.stalls else 0, line.loop.counts.busy_ns
 
     return sorted(lines, key=interest, reverse=True)
 
@@ -88,13 +88,13 @@ def loop_lines(axis: TimeAxis) -> list[LoopLine]:
 def listener_lines(axis: TimeAxis) -> list[ListenerLine]:
     """Those that saw a connection, worst first."""
 
-    def interest(totals: ListenerTotals) -> tuple[int, int, int]:
-        return totals.drops.total(), max(totals.queue.values), totals.accepted
+    def interest(totals: ListenerSums) -> tuple[int, int, int]:
+        return totals.dropped, totals.queue_max, totals.accepted
 
     lines = [
         ListenerLine(f"{lane.prefix}{each.address}", lane, inode, each)
         for lane in axis.lanes
-        for inode, each in (lane.source.listeners or {}).items()
+        for inode, each in (lane.source.listeners or Listeners()).sums.items()
         if any(interest(each))
     ]
     return sorted(lines, key=lambda line: interest(line.totals), reverse=True)
@@ -166,7 +166,7 @@ def loop_chart(axis: TimeAxis, subject: str) -> Chart | None:
         return None
     timed = any(line.stalls or any(map(line.longest_ns, line.lane.steps)) for line in shown)
     words = ["An iteration is counted in the step in which it ended."] if timed else []
-    if any(line.loop.counts["stalls"] > len(line.stalls) > 0 for line in shown):
+    if any(line.loop.counts.stalls > len(line.stalls) > 0 for line in shown):
         words.append("Only the longest stalls are marked.")
     trimmed = any(step.loops.trimmed for line in shown for step in line.lane.steps)
     return Chart(
@@ -182,11 +182,11 @@ def loop_chart(axis: TimeAxis, subject: str) -> Chart | None:
 def _listener_panels(lines: list[ListenerLine]) -> list[tuple[str, str, _ListenerFigure]]:
     """Each has a title, a unit and a figure. One that would be 0 throughout is left out."""
     panels: list[tuple[str, str, _ListenerFigure]] = []
-    if any(line.totals.wait_buckets for line in lines):
+    if any(line.totals.accepted for line in lines):
         panels.append(("Accepted", "connections/s", ListenerLine.accepted_per_s))
-    if any(max(line.totals.queue.values) for line in lines):
+    if any(line.totals.queue_max for line in lines):
         panels.append(("Deepest accept queue", "connections", ListenerLine.queue_max))
-    if any(line.totals.drops.total() for line in lines):
+    if any(line.totals.dropped for line in lines):
         panels.append(("Dropped", "connections/s", ListenerLine.drops_per_s))
     return panels
 
@@ -210,9 +210,9 @@ def listener_chart(axis: TimeAxis, subject: str) -> Chart | None:
     if not shown:
         return None
     words = []
-    if not any(max(line.totals.queue.values) for line in shown):
+    if not any(line.totals.queue_max for line in shown):
         words.append("No queue was seen to form.")
-    if not any(line.totals.drops.total() for line in shown):
+    if not any(line.totals.dropped for line in shown):
         words.append("No connection was dropped.")
     if any(line.lane.source.header.budget for line in shown):
         words.append("The rate of accepts is that in the windows, where the table has their count.")

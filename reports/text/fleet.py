@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from loopprof.collectors.model.profile import OTHER_THREADS_NAME
+from loopprof.collectors.model.totals import OTHER_THREADS_NAME
 from loopprof.collectors.words import count, duration, listed, percent, plural, ratio
 from loopprof.reports.loop_model import Finding, Listener, Located, Loop
 from loopprof.reports.model import Origin, Report

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, plural, ratio
-from loopprof.reports.analysis.findings.latency import stall_cause
+from loopprof.reports.analysis.stalls import stall_cause
 from loopprof.reports.loop_model import Finding, Listener, Loop, StackFrame, Stall
 from loopprof.reports.model import Report, UnfinishedCall
 from loopprof.reports.text import fleet

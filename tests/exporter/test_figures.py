@@ -1,7 +1,6 @@
 """The metrics of intervals written by hand, whose every figure can be worked out."""
 
 import gc
-import json
 import random
 import re
 import sys
@@ -10,14 +9,12 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
 from loopprof.collectors.model.histogram import bucket_of
-from loopprof.collectors.model.profile import Profile
-from loopprof.collectors.reading.reader import ProfileParser
 from loopprof.exporter import catalog
 from loopprof.exporter.state import State
 from support.calibrations import calibration
 from support.cli import REPOSITORY
 from support.exporters import Scrape
-from support.profiles import ALL_MEASURES, SECOND_NS, START_NS, header, interval, thread
+from support.profiles import ALL_MEASURES, SECOND_NS, START_NS, decoded, header, interval, thread
 
 pytestmark = pytest.mark.untimed
 
@@ -35,12 +32,8 @@ class Fed:
         self.feed(*records)
 
     def feed(self, *records):
-        for each in records:
-            if each["type"] == "header":
-                self.profile = Profile()
-                self.parser = ProfileParser(self.profile, "the test")
-            if record := self.parser.feed(json.dumps(each) + "\n"):
-                self.state.add(record, self.profile)
+        for record in decoded(records):
+            self.state.add(record)
         return self
 
     def scrape(self):

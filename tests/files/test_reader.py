@@ -8,8 +8,10 @@ import pytest
 
 import loopprof
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.model.loop_totals import MAX_LISTENERS, MAX_NAMED_COUNTS
-from loopprof.collectors.model.profile import MAX_CALL_NAMES, MAX_THREADS
+from loopprof.collectors.model.histogram import pairs_in
+from loopprof.collectors.model.listeners import MAX_LISTENERS
+from loopprof.collectors.model.sums import MAX_NAMED_COUNTS
+from loopprof.collectors.model.totals import MAX_CALL_NAMES, MAX_THREADS
 from loopprof.collectors.reading.reader import read_profile
 from loopprof.collectors.reading.time_range import TimeRange
 from support.cli import REPOSITORY, assert_refused, run
@@ -106,7 +108,7 @@ def test_a_run_of_buckets_counts_as_its_pairs(profile):
     as_runs = interval(0, histograms={"read": [[40, 3, 0, 9], [77, 1]]})
     as_pairs = interval(1, histograms={"read": [[77, 2], [42, 1], [41, 5]]})
     (source,) = read_profile([write_profile(profile, header(), as_runs, as_pairs, FOOTER)]).sources
-    assert dict(source.buckets["read"]) == {40: 3, 41: 5, 42: 10, 77: 3}
+    assert dict(pairs_in(source.measured.histograms["read"])) == {40: 3, 41: 5, 42: 10, 77: 3}
 
 
 def test_an_interval_after_the_footer_is_of_another_recording(profile):

@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pytest
 
+from loopprof.collectors.model.histogram import count_in
 from loopprof.collectors.model.timeline import MAX_ROWS, MAX_STEPS, MAX_TOTAL_STEPS
 from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.plots.cpu import rows_over_time
@@ -155,9 +156,9 @@ def test_a_real_nginx_is_plotted_when_it_served(root, profile, tmp_path):
     analysis = analysis_of(profile)
     axis = axis_of(analysis)
     (lane,) = axis.lanes
-    assert lane.values(lambda step: step.calls["writev"]).sum() == 101
+    assert lane.values(lambda step: step.call("writev").calls).sum() == 101
     sending = np.flatnonzero(plotted(analysis)["writev"])
     assert axis.edges_s[sending[0]] <= lane.seconds(ended_ns)
     assert axis.edges_s[sending[-1] + 1] >= lane.seconds(began_ns)
-    timed = sum(sum(buckets.values()) for buckets in lane.source.buckets.values())
+    timed = sum(map(count_in, lane.source.measured.histograms.values()))
     assert sum(heat_of(axis, waits, 1)[1].sum() for waits in (False, True)) == pytest.approx(timed)

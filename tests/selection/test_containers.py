@@ -12,7 +12,7 @@ import pytest
 import loopprof
 from loopprof.collectors.bundled import bundled_file
 from loopprof.collectors.calibration.store import load_stored, store_folder, stored_path
-from loopprof.collectors.model.records import Frame, StallRecord
+from loopprof.collectors.model.stalls import Frame, StallRecord
 from loopprof.collectors.symbols.elf import name_functions
 from support.cli import LOOPPROF, assert_refused, recording, report_of, wait_for
 from support.processes import children_of
@@ -153,6 +153,7 @@ import subprocess, sys, time
 from pathlib import Path
 from loopprof import LoopprofError
 from loopprof.collectors.recorder import Recorder
+from loopprof.collectors.saving import save
 from loopprof.collectors.model.records import Header
 from loopprof.collectors.tracers.interface import TraceSpec
 
@@ -175,7 +176,7 @@ first, other = start(), start()
 recorder = Recorder(TraceSpec((first.pid, other.pid)))
 second = reuse() if when == "before" else None
 try:
-    recorder.run(Path(profile), on_record)
+    save(recorder, Path(profile), on_record)
 except LoopprofError as error:
     print(error)
 """

@@ -2,6 +2,8 @@
 
 import json
 
+from loopprof.collectors.model.lines import record_of
+
 SECOND_NS = 1_000_000_000
 START_NS = 500 * SECOND_NS
 ALL_MEASURES = "calls errors errno bytes wall cpu max histogram charge switches threads inside"
@@ -42,6 +44,11 @@ def interval(second, *threads, **changes):
 
 
 FOOTER = {"type": "footer", "reason": "duration"}
+
+
+def decoded(records):
+    """As a recorder yields them."""
+    return [record_of(json.dumps(record)) for record in records]
 
 
 def write_profile(path, *records):

@@ -1,26 +1,29 @@
 """The last seconds of a running recording give the report that `report --from` would."""
 
-import json
-
 import pytest
 
 from loopprof import api
-from loopprof.collectors.model.profile import Profile
 from loopprof.collectors.model.recent import Recent
-from loopprof.collectors.reading.reader import ProfileParser
 from loopprof.reports.analysis.build import build_report
 from support.calibrations import calibration
-from support.profiles import FOOTER, SECOND_NS, START_NS, header, interval, thread, write_profile
+from support.profiles import (
+    FOOTER,
+    SECOND_NS,
+    START_NS,
+    decoded,
+    header,
+    interval,
+    thread,
+    write_profile,
+)
 
 pytestmark = pytest.mark.untimed
 
 
 def following(records, span_s):
-    recent, whole = Recent(span_s), Profile()
-    parser = ProfileParser(whole, "the tracer")
-    for each in records:
-        if record := parser.feed(json.dumps(each) + "\n"):
-            recent.add(record, whole)
+    recent = Recent(span_s)
+    for record in decoded(records):
+        recent.add(record)
     return recent
 
 

@@ -2,7 +2,6 @@
 
 import errno
 import gc
-import json
 import re
 import sys
 
@@ -11,15 +10,22 @@ from rich.cells import cell_len
 
 from loopprof import api
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.model.profile import Profile
-from loopprof.collectors.reading.reader import ProfileParser
 from loopprof.top import journal as journal_module
 from loopprof.top.journal import Journal
 from loopprof.top.screen import Banner, draw_screen, is_roomy
 from loopprof.top.view import View
 from loopprof.top.watch import Watch
 from support.calibrations import calibration
-from support.profiles import ALL_MEASURES, FOOTER, SECOND_NS, START_NS, header, interval, thread
+from support.profiles import (
+    ALL_MEASURES,
+    FOOTER,
+    SECOND_NS,
+    START_NS,
+    decoded,
+    header,
+    interval,
+    thread,
+)
 
 pytestmark = pytest.mark.untimed
 
@@ -31,15 +37,13 @@ class Feed:
     """Stands where the recorder does."""
 
     def __init__(self, *records, journal=None):
-        self.watch, self._profile = Watch(journal), Profile()
-        self._parser = ProfileParser(self._profile, "the tracer")
+        self.watch = Watch(journal)
         self.view = View(self.watch, None)
         self.add(*records)
 
     def add(self, *records):
         """Returns how many refreshes they call for."""
-        parsed = (self._parser.feed(json.dumps(each) + "\n") for each in records)
-        return sum(self.watch.add(record, self._profile) for record in parsed if record)
+        return sum(map(self.watch.add, decoded(records)))
 
     def lines(self, width=80, height=24, banners=()):
         self.view.roomy = is_roomy(width, height)

@@ -4,23 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from loopprof.collectors.model.histogram import bucket_bounds_ns, bucket_of
-from loopprof.collectors.model.records import (
-    FORMAT_VERSION,
-    CallDelta,
-    Header,
-    Host,
-    Inside,
-    Interval,
-    Target,
-    ThreadDelta,
-)
+from loopprof.collectors.model.records import FORMAT_VERSION, Header, Host, Interval, Target
+from loopprof.collectors.model.threads import CallSums, Inside, Thread
 from loopprof.collectors.tracers.scripted.hung import HungThread
 from loopprof.collectors.tracers.scripted.totals import (
     OTHER_THREADS,
     ROW_FIGURES,
     Key,
+    RunningTotals,
     Start,
-    Totals,
     signed,
 )
 from loopprof.collectors.tracers.syscalls import (
@@ -53,12 +45,12 @@ class IntervalMaker:
         self._roles = roles_on(start.system)
         self._end_ns = start.at_ns
         self._credited: defaultdict[str, dict[Key, int]] = defaultdict(dict)
-        self._previous = Totals(start.at_ns, final=False)
+        self._previous = RunningTotals(start.at_ns, final=False)
         self._previous_calls: dict[int, tuple[str, int]] = {}
         self._pids = {thread.tid: thread.pid for thread in hung}
         self._names = {thread.tid: thread.name for thread in hung}
         self._held_back = {str(OTHER_THREADS)}
-        self._threads: dict[int, ThreadDelta] = {}
+        self._threads: dict[int, Thread] = {}
         # The caller adds the losses that it learns of, which go into the next interval.
         self.lost: Counter[str] = Counter()
 
@@ -78,7 +70,7 @@ class IntervalMaker:
             target=target,
         )
 
-    def fold(self, totals: Totals) -> Interval:
+    def fold(self, totals: RunningTotals) -> Interval:
         start_ns, self._end_ns = self._end_ns, max(totals.at_ns, self._end_ns)
         self._pids |= {signed(row): pid for (row,), pid in totals.figures["pid"].items()}
         self._names |= totals.names
@@ -103,7 +95,7 @@ class IntervalMaker:
             lost=dict(+lost),
         )
 
-    def _hold_back_unknown_rows(self, totals: Totals) -> None:
+    def _hold_back_unknown_rows(self, totals: RunningTotals) -> None:
         """A new thread's first figures may be read before its pid is. They count next time."""
         rows = {key[0] for figure in ROW_FIGURES for key in totals.figures[figure]}
         unknown = {row for row in rows if signed(row) not in self._pids} - self._held_back
@@ -119,7 +111,7 @@ class IntervalMaker:
                 credited[key] = total
                 yield key, rise
 
-    def _figure_rises(self, figure: str, totals: Totals) -> Iterator[tuple[Key, int]]:
+    def _figure_rises(self, figure: str, totals: RunningTotals) -> Iterator[tuple[Key, int]]:
         return self._rises(figure, totals.figures[figure])
 
     def _call_name(self, call: str) -> str:
@@ -127,27 +119,27 @@ class IntervalMaker:
             return linux_call_name(signed(call), self._start.arch)
         return bsd_call_name(call)
 
-    def _thread(self, row: int) -> ThreadDelta:
+    def _thread(self, row: int) -> Thread:
         row = row if row in self._pids else OTHER_THREADS
         if row not in self._threads:
             self._threads[row] = (
-                ThreadDelta()
+                Thread()
                 if row == OTHER_THREADS
-                else ThreadDelta(pid=self._pids[row], tid=row, name=self._names.get(row, ""))
+                else Thread(pid=self._pids[row], tid=row, name=self._names.get(row, ""))
             )
         return self._threads[row]
 
-    def _cell(self, row: int, call: str) -> CallDelta:
+    def _cell(self, row: int, call: str) -> CallSums:
         calls = self._thread(row).calls
-        return calls.setdefault(self._call_name(call), CallDelta(0, 0, 0, 0, 0, 0))
+        return calls.setdefault(self._call_name(call), CallSums.zero())
 
-    def _fold_histograms(self, totals: Totals) -> dict[str, Counter[int]]:
+    def _fold_histograms(self, totals: RunningTotals) -> dict[str, Counter[int]]:
         histograms: defaultdict[str, Counter[int]] = defaultdict(Counter)
         for (call, duration_ns), rise in self._figure_rises("histogram", totals):
             histograms[self._call_name(call)][bucket_of(int(duration_ns), HISTOGRAM_BITS)] += rise
         return histograms
 
-    def _fold_counts(self, totals: Totals) -> None:
+    def _fold_counts(self, totals: RunningTotals) -> None:
         for (row, call), rise in self._figure_rises("calls", totals):
             self._cell(signed(row), call).calls += rise
         for (row, call), rise in self._figure_rises("timed", totals):
@@ -166,7 +158,7 @@ class IntervalMaker:
         for (row,), rise in self._figure_rises("switches", totals):
             self._thread(signed(row)).switches += rise
 
-    def _open_calls(self, totals: Totals) -> dict[int, tuple[str, int]]:
+    def _open_calls(self, totals: RunningTotals) -> dict[int, tuple[str, int]]:
         """For each thread that is in a call, the call and when it began."""
         calls = dict(totals.inside)
         # DTrace can print only aggregations, so it gives the latest entries and returns.
@@ -180,7 +172,7 @@ class IntervalMaker:
             if row in self._pids and row != OTHER_THREADS and 0 < entered_ns <= self._end_ns
         }
 
-    def _fold_times(self, totals: Totals) -> None:
+    def _fold_times(self, totals: RunningTotals) -> None:
         wall_ns = dict(totals.figures["wall_ns"])
         open_calls = self._open_calls(totals)
         for row, (call, entered_ns) in open_calls.items():
@@ -201,7 +193,7 @@ class IntervalMaker:
         for (row_text, call), rise in self._figure_rises("cpu_ns", totals):
             self._cell(signed(row_text), call).cpu_ns += rise
 
-    def _fold_maxima(self, totals: Totals, histograms: dict[str, Counter[int]]) -> None:
+    def _fold_maxima(self, totals: RunningTotals, histograms: dict[str, Counter[int]]) -> None:
         """A running maximum is exact when it rises. Otherwise, take the tightest upper bound."""
         before = self._previous.figures
         risen = dict(self._figure_rises("max_ns", totals))
@@ -217,7 +209,7 @@ class IntervalMaker:
             cell = self._cell(signed(row), call)
             cell.max_ns = max(cell.max_ns, max_ns)
 
-    def _fold_hung_threads(self, totals: Totals) -> None:
+    def _fold_hung_threads(self, totals: RunningTotals) -> None:
         for thread in self._hung:
             woke_ns = totals.figures["first_call_ns"].get((str(thread.tid),))
             if woke_ns is None and not thread.is_still_asleep():
@@ -229,13 +221,13 @@ class IntervalMaker:
                 name = self._call_name(str(thread.call))
                 self._thread(thread.tid).inside = Inside(name, asleep_ns, before_start=True)
 
-    def _fold_losses(self, totals: Totals) -> None:
+    def _fold_losses(self, totals: RunningTotals) -> None:
         for figure, cause in _LOSS_OF_FIGURE.items():
             self.lost[cause] += sum(rise for _, rise in self._figure_rises(figure, totals))
         if totals.final:
             self._fold_full_maps(totals)
 
-    def _fold_full_maps(self, totals: Totals) -> None:
+    def _fold_full_maps(self, totals: RunningTotals) -> None:
         """A full map drops new keys without a word. At rest, the other counts show how many."""
         calls, errors, timed, binned = (
             sum(self._credited[name].values()) for name in ("calls", "errors", "timed", "histogram")

@@ -1,4 +1,4 @@
-"""Runs a script tracer, and turns what it prints into the lines of a profile."""
+"""Runs a script tracer, and turns what it prints into records."""
 
 import hashlib
 import logging
@@ -8,11 +8,11 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-
-import msgspec
+from typing import ClassVar, Protocol
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.model.records import Footer, Header, Record, Target
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.records import Footer, Header, Target
 from loopprof.collectors.tracers.host import this_host, this_system
 from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.collectors.tracers.scripted.family import Family
@@ -24,13 +24,12 @@ from loopprof.collectors.tracers.scripted.totals import (
     Event,
     Heartbeat,
     NewProcess,
+    RunningTotals,
     Start,
     Stray,
-    Totals,
     TotalsParser,
     losses_told,
 )
-from loopprof.collectors.tracers.scripted.tracer import ScriptTracer
 
 _MAX_HUNG_THREADS = 256
 # Time for the news of a fork to get here from another CPU.
@@ -38,10 +37,22 @@ _EXIT_GRACE_NS = 50_000_000
 _DEADLINE_SLACK_S = 2
 
 
+class Script(Protocol):
+    """What a session needs of its tracer. tracer.py explains each."""
+
+    name: str
+    needs_tracefs: ClassVar[bool]
+    fixes: ClassVar[list[tuple[str, str]]]
+
+    def source(self) -> Path: ...
+
+    def command(self, spec: TraceSpec, pids: list[int], scratch: Path) -> list[str]: ...
+
+
 class ScriptSession:
     """The script's heartbeat, 100 times a second, is the clock that ends the recording."""
 
-    def __init__(self, tracer: ScriptTracer, spec: TraceSpec) -> None:
+    def __init__(self, tracer: Script, spec: TraceSpec) -> None:
         self._tracer = tracer
         self._spec = spec
         self._family = Family(spec.pids, spec.children)
@@ -58,9 +69,6 @@ class ScriptSession:
         except BaseException:
             self._scratch.cleanup()
             raise
-
-    def lines(self) -> Iterator[bytes]:
-        return (msgspec.json.encode(record) + b"\n" for record in self._records())
 
     def stop(self) -> None:
         self._stop("stopped")
@@ -88,7 +96,7 @@ class ScriptSession:
             if line.endswith(b"\n") and (event := parser.feed(line.decode(errors="replace"))):
                 yield event
 
-    def _records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         events = self._events()
         start = self._await_start(events)
         self._set_deadline()
@@ -107,7 +115,7 @@ class ScriptSession:
                     self._all_dead_at_ns = None
                 case Stray():
                     self._count_stray(event, maker)
-                case Totals():
+                case RunningTotals():
                     self._family.forget_dead()
                     maker.lost += losses_told(self._process.new_messages())
                     yield maker.fold(event)

@@ -78,7 +78,7 @@ class Stray:
 
 
 @dataclass
-class Totals:
+class RunningTotals:
     """One printing of every map. The maps were read one after another, soon after `at_ns`."""
 
     at_ns: int
@@ -89,7 +89,7 @@ class Totals:
     inside: dict[int, tuple[str, int]] = field(default_factory=dict)
 
 
-Event = Start | Heartbeat | NewProcess | Stray | Totals
+Event = Start | Heartbeat | NewProcess | Stray | RunningTotals
 
 
 def signed(text: str) -> int:
@@ -113,7 +113,7 @@ class TotalsParser:
     def __init__(self, label: str) -> None:
         self._label = label
         self._started = False
-        self._totals: Totals | None = None
+        self._totals: RunningTotals | None = None
         self._just_named: int | None = None
 
     def feed(self, line: str) -> Event | None:
@@ -152,12 +152,12 @@ class TotalsParser:
             return Heartbeat(number, detail)
         if kind == "new-process":
             return NewProcess(number)
-        self._totals = Totals(number, final=kind == "final")
+        self._totals = RunningTotals(number, final=kind == "final")
         return None
 
-    def _map_entry(self, name: str, rest: str, line: str) -> Totals | None:
+    def _map_entry(self, name: str, rest: str, line: str) -> RunningTotals | None:
         # bpftrace's last totals have no marker before them, and @end_ns among them.
-        totals = self._totals = self._totals or Totals(at_ns=0, final=False)
+        totals = self._totals = self._totals or RunningTotals(at_ns=0, final=False)
         if pattern := _FIGURE_LINES.get(name):
             *key, value = self._fields(pattern, rest, line)
             totals.figures[name][tuple(key)] = signed(value)

@@ -10,6 +10,7 @@ from typing import ClassVar
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.tracers.host import this_system
 from loopprof.collectors.tracers.interface import Session, TraceSpec
+from loopprof.collectors.tracers.scripted.session import ScriptSession
 
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC
 
@@ -31,11 +32,9 @@ class ScriptTracer(ABC):
     def check(self) -> None:
         """Only attaching tells whether a script compiles and loads on this kernel."""
         with closing(self.start(TraceSpec(pids=(os.getpid(),), children=False))) as session:
-            next(session.lines())
+            next(session.records())
 
     def start(self, spec: TraceSpec) -> Session:
-        from loopprof.collectors.tracers.scripted.session import ScriptSession
-
         if this_system() == "linux" and (
             Path("/proc/self/ns/pid").stat().st_ino != _FIRST_PID_NAMESPACE
         ):

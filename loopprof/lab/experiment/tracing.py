@@ -12,8 +12,10 @@ from pathlib import Path
 import msgspec
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.model.records import Header, Interval, Record
+from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.records import Header, Interval
 from loopprof.collectors.recorder import Recorder
+from loopprof.collectors.saving import save
 from loopprof.collectors.tracers.choice import choose_tracer
 from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.lab.experiment.config import Config
@@ -103,7 +105,7 @@ def tracing(config: Config, pid: int, profile: Path) -> Iterator[Edges]:
     edges = _TracedEdges(recorder, interval_s)
     with tempfile.TemporaryDirectory(prefix="loopprof-") as folder, ThreadPoolExecutor(1) as pool:
         whole = Path(folder, "whole.loopprof")
-        recording = pool.submit(recorder.run, whole, edges.on_record)
+        recording = pool.submit(save, recorder, whole, edges.on_record)
         recording.add_done_callback(lambda _: edges.boundaries_ns.put(None))
         try:
             edges.next_boundary_ns()

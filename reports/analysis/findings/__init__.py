@@ -1,33 +1,29 @@
 """The rules that say what is wrong. docs/findings.md gives each one's threshold."""
 
-from loopprof.reports.analysis.findings import accepting, latency, waste
+from importlib import import_module
+
+from loopprof.reports.analysis.findings.rule import Rule
 from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.loop_model import Finding
 
-# Worst first: clients turned away, then clients kept waiting, then CPU wasted.
-_RULES = (
-    accepting.fd_limit,
-    latency.stalled_before_attach,
-    latency.loop_stall,
-    accepting.listen_overflow,
-    latency.cpu_starved,
-    waste.busy_spin,
-    latency.signal_overflow,
-    accepting.worker_imbalance,
-    waste.idle_scan,
-    waste.ctl_churn,
-    waste.small_writes,
-    accepting.thundering_herd,
+# Each module declares a RULE. Worst first: clients turned away, clients kept waiting, CPU wasted.
+_MODULES = (
+    "fd_limit",
+    "loop_stall",
+    "listen_overflow",
+    "cpu_starved",
+    "busy_spin",
+    "signal_overflow",
+    "worker_imbalance",
+    "idle_scan",
+    "ctl_churn",
+    "small_writes",
+    "thundering_herd",
 )
-# A loop that cannot accept spins on its listener, or never returns to its wait.
-_SYMPTOMS_OF_FD_LIMIT = ("busy-spin", "loop-stall")
+RULES: list[Rule] = [import_module(f"{__name__}.{name}").RULE for name in _MODULES]
 
 
 def diagnose(scene: Scene) -> list[Finding]:
-    findings = [finding for rule in _RULES for finding in rule(scene)]
-    at_limit = {finding.pid for finding in findings if finding.id == "fd-limit"}
-    return [
-        finding
-        for finding in findings
-        if not (finding.id in _SYMPTOMS_OF_FD_LIMIT and finding.pid in at_limit)
-    ]
+    found = [(rule, finding) for rule in RULES for finding in rule.findings(scene)]
+    explained = {(symptom, finding.pid) for rule, finding in found for symptom in rule.explains}
+    return [finding for _, finding in found if (finding.id, finding.pid) not in explained]

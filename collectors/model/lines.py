@@ -1,0 +1,19 @@
+"""Any line of a profile, and its text."""
+
+import msgspec
+
+from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.model.records import Footer, Functions, Header, Interval
+
+Record = Header | Calibration | Interval | Functions | Footer
+
+_decode = msgspec.json.Decoder(Record).decode
+
+
+def record_of(line: str | bytes) -> Record:
+    record: Record = _decode(line)
+    return record
+
+
+def line_of(record: Record) -> bytes:
+    return msgspec.json.encode(record) + b"\n"

@@ -1,0 +1,153 @@
+"""How measurements add up, and how a budget's window is weighted to stand for its gap.
+
+A record kind is a `Summable`, and the type of each field says both. Totals, timelines, merges,
+budgets and the exporter all go through `add` and `weighted`.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, NamedTuple, Self, TypeVar, get_type_hints
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from loopprof.collectors.model.histogram import add_runs, scaled_runs
+
+# The bound keeps a damaged number from overflowing a float, a date or an export.
+MOST_COUNT = 1 << 62
+Count = Annotated[int, Meta(ge=0, le=MOST_COUNT)]
+# Of a call's errors, or the causes of losses or drops. The rest share a name.
+MAX_NAMED_COUNTS = 200
+OTHER_NAMES = "other"
+
+
+class Weight(NamedTuple):
+    """The two differ when the tracer slows a server, which then does less in the same time."""
+
+    work: float = 1
+    time: float = 1
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One field's arithmetic. `add` may change its first argument, so `weigh` must copy that."""
+
+    add: Callable[[Any, Any], Any]
+    weigh: Callable[[Any, Weight], Any] | None = None
+
+
+class Summable(Struct, gc=False):
+    """One interval's figures, or the sum of many. A field with no Fold keeps its first value."""
+
+    def add(self, later: Self) -> None:
+        """Only for a sum of one's own, such as a `copy`: a record has other readers."""
+        plain_names, others = _adders(type(self))
+        for name in plain_names:
+            if amount := getattr(later, name):
+                setattr(self, name, getattr(self, name) + amount)
+        for name, add in others:
+            setattr(self, name, add(getattr(self, name), getattr(later, name)))
+
+    def weighted(self, weight: Weight) -> Self:
+        changes = {
+            name: None if (value := getattr(self, name)) is None else fold.weigh(value, weight)
+            for name, fold in _folds(type(self)).items()
+            if fold.weigh
+        }
+        return replace(self, **changes)
+
+    def copy(self) -> Self:
+        return self.weighted(Weight())
+
+
+Key = TypeVar("Key")
+Kind = TypeVar("Kind", bound=Summable)
+
+
+@cache
+def _folds(kind: type) -> dict[str, Fold]:
+    return {
+        name: note
+        for name, hint in get_type_hints(kind, include_extras=True).items()
+        for note in getattr(hint, "__metadata__", ())
+        if isinstance(note, Fold)
+    }
+
+
+@cache
+def _adders(kind: type) -> tuple[list[str], list[tuple[str, Callable[[Any, Any], Any]]]]:
+    """Plain sums apart, since they are most of the work of reading a profile."""
+    adders = {name: fold.add for name, fold in _folds(kind).items()}
+    plain_names = [name for name, add in adders.items() if add is operator.add]
+    return plain_names, [(name, add) for name, add in adders.items() if name not in plain_names]
+
+
+def sum_of(parts: Iterable[Kind]) -> Kind:
+    """Of one or more."""
+    first, *rest = parts
+    total = first.copy()
+    for part in rest:
+        total.add(part)
+    return total
+
+
+def add_named(totals: dict[str, int], counts: Mapping[str, int]) -> dict[str, int]:
+    for name, count in counts.items():
+        kept = name if name in totals or len(totals) < MAX_NAMED_COUNTS else OTHER_NAMES
+        totals[kept] = totals.get(kept, 0) + count
+    return totals
+
+
+def add_rows(totals: dict[Key, Kind], rows: Mapping[Key, Kind]) -> dict[Key, Kind]:
+    for key, row in rows.items():
+        if key in totals:
+            totals[key].add(row)
+        else:
+            totals[key] = row.copy()
+    return totals
+
+
+def _add_part(total: Kind | None, later: Kind | None) -> Kind | None:
+    if total is None or later is None:
+        return later.copy() if later else total
+    total.add(later)
+    return total
+
+
+def _add_histograms(totals: dict[str, "Buckets"], later: dict[str, "Buckets"]) -> object:
+    for name, runs in later.items():
+        totals[name] = add_runs(totals.get(name, []), runs)
+    return totals
+
+
+LATEST = Fold(lambda _, later: later)
+# Another Summable, or None.
+PART = Fold(_add_part, lambda part, weight: part.weighted(weight))
+# A dictionary of them.
+ROWS = Fold(add_rows, lambda rows, weight: {key: row.weighted(weight) for key, row in rows.items()})
+
+# Goes with the work done, as calls, bytes and CPU time do.
+Work = Annotated[Count, Fold(operator.add, lambda count, weight: round(count * weight.work))]
+# Goes with the clock.
+Time = Annotated[Count, Fold(operator.add, lambda ns, weight: round(ns * weight.time))]
+# Seen in the gaps too, or too rare for a window to speak for its gap.
+Exact = Annotated[Count, Fold(operator.add)]
+Peak = Annotated[Count, Fold(max)]
+NamedWork = Annotated[
+    dict[str, Count],
+    Fold(add_named, lambda counts, by: {name: round(n * by.work) for name, n in counts.items()}),
+]
+NamedExact = Annotated[dict[str, Count], Fold(add_named, lambda counts, _: dict(counts))]
+Buckets = Annotated[
+    list[Annotated[tuple[Count, ...], Meta(min_length=2)]],
+    Fold(add_runs, lambda runs, weight: scaled_runs(runs, weight.work)),
+]
+NamedBuckets = Annotated[
+    dict[str, Buckets],
+    Fold(
+        _add_histograms,
+        lambda named, by: {name: scaled_runs(runs, by.work) for name, runs in named.items()},
+    ),
+]

@@ -1,0 +1,66 @@
+"""What one thread does: its CPU time, its calls and its loop."""
+
+from typing import Annotated, Self
+
+from msgspec import Struct
+
+from loopprof.collectors.model.loops import LoopSums
+from loopprof.collectors.model.sums import (
+    LATEST,
+    PART,
+    ROWS,
+    Count,
+    Exact,
+    NamedWork,
+    Peak,
+    Summable,
+    Time,
+    Work,
+)
+
+ThreadKey = tuple[int | None, int | None, int]
+
+
+class CallSums(Summable, array_like=True):
+    calls: Work
+    timed: Work
+    wall_ns: Time
+    cpu_ns: Work
+    max_ns: Peak
+    bytes: Work
+    errors: NamedWork = {}
+
+    @classmethod
+    def zero(cls) -> Self:
+        return cls(0, 0, 0, 0, 0, 0)
+
+
+class Inside(Struct, omit_defaults=True, gc=False):
+    """The call that a thread is in at the end of an interval."""
+
+    call: str
+    for_ns: Count
+    # The call began before the recording, so `for_ns` is a lower bound.
+    before_start: bool = False
+
+
+class Thread(Summable, kw_only=True, omit_defaults=True):
+    # Both are None in the row that stands for threads not told apart.
+    pid: Count | None = None
+    tid: Count | None = None
+    born_ns: Count = 0
+    name: Annotated[str, LATEST] = ""
+    cpu_ns: Work = 0
+    switches: Work = 0
+    calls: Annotated[dict[str, CallSums], ROWS] = {}
+    inside: Annotated[Inside | None, LATEST] = None
+    loop: Annotated[LoopSums | None, PART] = None
+    signal_overflows: Exact = 0
+
+    @property
+    def key(self) -> ThreadKey:
+        return self.pid, self.tid, self.born_ns
+
+    @property
+    def total_calls(self) -> int:
+        return sum(call.calls for call in self.calls.values())

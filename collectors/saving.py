@@ -1,0 +1,34 @@
+"""Saves a running recording as a profile, and sums it."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from loopprof.collectors.errors import LoopprofError
+from loopprof.collectors.model.lines import Record, line_of
+from loopprof.collectors.model.profile import Profile
+from loopprof.collectors.model.records import Footer
+from loopprof.collectors.output.file import OutputFile
+from loopprof.collectors.recorder import Recorder
+from loopprof.collectors.symbols.function_names import function_names_line
+
+
+def save(recorder: Recorder, path: Path, on_record: Callable[[Record], None]) -> Profile:
+    """Returns when the recording ends. `on_record` gets each record once it is written."""
+    profile = Profile(warnings=recorder.warnings)
+    with (
+        OutputFile(path, lambda: recorder.stopped) as output,
+        closing(recorder.records()) as records,
+    ):
+        try:
+            for record in records:
+                profile.add(record)
+                if isinstance(record, Footer):
+                    output.write(function_names_line(profile.sources[-1]))
+                output.write(line_of(record))
+                on_record(record)
+        except LoopprofError as error:
+            if any(source.duration_ns for source in profile.sources):
+                error.add_note(f"What was recorded until then is in {output.path}.")
+            raise
+    return profile

@@ -1,0 +1,37 @@
+"""A loop that has work, and waits for a CPU."""
+
+from collections.abc import Iterator
+
+from loopprof.collectors.words import duration, percent
+from loopprof.reports.analysis.findings.rule import Fault, Rule
+from loopprof.reports.analysis.findings.scene import Scene
+
+STARVED_SHARE_OF_TIME = 0.25
+STARVED_SHARE_OF_CPU = 0.5
+STARVED_LEAST_NS = 100_000_000
+# Threads that wake each other also queue, often but briefly.
+STARVED_NS_PER_SWITCH = 250_000
+
+
+def _find(scene: Scene) -> Iterator[Fault]:
+    for loop in scene.loops:
+        delay_ns = loop.counts.run_delay_ns
+        enough_ns = max(
+            STARVED_SHARE_OF_TIME * scene.source.covered_ns,
+            STARVED_SHARE_OF_CPU * loop.cpu_ns,
+            STARVED_LEAST_NS,
+            STARVED_NS_PER_SWITCH * sum(thread.switches for thread in loop.threads),
+        )
+        if delay_ns < enough_ns:
+            continue
+        yield Fault(
+            pid=loop.pid,
+            summary=f"The loop of {loop.label} waited {duration(delay_ns)} for a CPU and ran for "
+            f"{duration(loop.cpu_ns)}: {percent(delay_ns / (delay_ns + loop.cpu_ns))}% of the time "
+            "that it had work was spent in the run queue.",
+            evidence={"run_delay_ns": delay_ns, "cpu_ns": loop.cpu_ns},
+            advice="Give it more CPUs, raise its cgroup's quota, or move what competes with it.",
+        )
+
+
+RULE = Rule("cpu-starved", _find, needs=("loops",))
