@@ -1,14 +1,13 @@
 """loopprof top"""
 
 import os
-import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from loopprof.collectors.budget.session import parse_budget
-from loopprof.collectors.output.file import discard_writes_to
+from loopprof.collectors.output.file import STANDARD_OUTPUT, OutputFile
 from loopprof.collectors.tracers.interface import check_seconds
 from loopprof.commands import selecting
 from loopprof.commands.recording import say, stopping_on_signals
@@ -27,25 +26,24 @@ def _has_screen() -> bool:
 
 def _show_live(trace: "LiveTrace", journal: "Journal", by: "Grouping | None") -> int:
     from loopprof.top.app import TopApp
+    from loopprof.top.terminal import surviving_terminal_loss
 
     app = TopApp(trace, journal, by)
-    # Without the mouse, the terminal's own selection copies text for a write-up.
-    app.run(mouse=False)
+    with surviving_terminal_loss(trace.stop):
+        # Without the mouse, the terminal's own selection copies text for a write-up.
+        app.run(mouse=False)
     for words in app.finish_saving():
         say(words)
     return app.return_code or 0
 
 
-def _show_plain(trace: "LiveTrace", by: "Grouping | None") -> int:
+def _show_plain(trace: "LiveTrace", by: "Grouping | None", output: OutputFile) -> int:
     from loopprof.top.plain import print_snapshots
 
     assert trace.header
     say(f"attached to {trace.selection} with {trace.header.tracer}")
-    try:
-        print_snapshots(trace, by)
-    except BrokenPipeError:
-        # The reader has seen enough. Python's own last flush must not complain either.
-        discard_writes_to(sys.stdout.fileno())
+    with suppress(BrokenPipeError):  # the reader has seen enough
+        print_snapshots(trace, by, output)
     return 0
 
 
@@ -82,10 +80,18 @@ def top(
     check_seconds("-d", duration_s)
     share = None if budget is None else parse_budget(budget)
     is_live = _has_screen()
-    status = 0
-    with closing(Journal()) as journal:
+    status, is_signalled = 0, False
+
+    def stop() -> None:
+        nonlocal is_signalled
+        is_signalled = True
+        trace.stop()
+
+    with OutputFile(STANDARD_OUTPUT, lambda: is_signalled) as output, closing(Journal()) as journal:
         trace = LiveTrace(selection, tracer, share, duration_s, journal if is_live else None)
-        with stopping_on_signals(trace.stop), trace:
+        with stopping_on_signals(stop), trace:
             if trace.wait_until_attached():
-                status = _show_live(trace, journal, by) if is_live else _show_plain(trace, by)
+                status = (
+                    _show_live(trace, journal, by) if is_live else _show_plain(trace, by, output)
+                )
     raise typer.Exit(status)

@@ -16,7 +16,6 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.output.file import discard_writes_to
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.top.drawing import Line
 from loopprof.top.journal import Journal
@@ -159,12 +158,11 @@ class TopApp(App[None], inherit_bindings=False):
 
         self._trace.on_change = post_change
         post_change()
-        # SIGHUP does not reach a disowned job.
+        # SIGHUP does not reach a disowned job, and a still screen has no write to fail.
         self.set_interval(1, self._quit_if_hung_up)
 
     def on__changed(self) -> None:
         if self._trace.stopped:
-            self._quit_if_hung_up()
             self.exit()
         elif self._trace.failure and not isinstance(self._trace.failure, LoopprofError):
             self.exit()
@@ -186,8 +184,6 @@ class TopApp(App[None], inherit_bindings=False):
 
     def _quit_if_hung_up(self) -> None:
         if not sys.__stdin__ or not sys.__stdin__.isatty():
-            # Textual's last words to the terminal would fail.
-            discard_writes_to(2)
             self.exit()
 
     def _start_saving(self, path: Path | None) -> None:

@@ -1,9 +1,9 @@
 """Snapshots as plain text, for a pipe or a file."""
 
 import queue
-import sys
 from collections.abc import Iterator
 
+from loopprof.collectors.output.file import OutputFile
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table, as_text
 from loopprof.top.live_trace import LiveTrace
@@ -40,12 +40,7 @@ def snapshot(moment: Moment, target: str) -> str:
     return as_text([*blocks, *(block for pane in panes_of(moment) for block in _pane(pane))])
 
 
-def _print(text: str) -> None:
-    sys.stdout.write(text + "\n")
-    sys.stdout.flush()
-
-
-def print_snapshots(trace: LiveTrace, by: Grouping | None) -> None:
+def print_snapshots(trace: LiveTrace, by: Grouping | None, output: OutputFile) -> None:
     """Returns when the trace ends."""
     # Unlike an Event, it may be set from a signal handler.
     changes = queue.SimpleQueue[None]()
@@ -58,8 +53,8 @@ def print_snapshots(trace: LiveTrace, by: Grouping | None) -> None:
         ended, exited_at, words = trace.ended, trace.exited_at, trace.exit_words()
         for moment in trace.watch.moments([(USUAL_SPAN_S, by)]):
             if moment.end_ns - printed_ns > (0 if exited_at else _SLIVER_S * 1e9):
-                _print(snapshot(moment, str(trace.selection)))
+                output.write(f"{snapshot(moment, str(trace.selection))}\n".encode())
                 printed_ns = moment.end_ns
         if words and exited_at != told_exit_at:
-            _print(words)
+            output.write(f"{words}\n".encode())
             told_exit_at = exited_at

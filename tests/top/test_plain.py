@@ -1,12 +1,18 @@
 """`loopprof top` off a terminal."""
 
+import fcntl
+import os
 import re
 import subprocess
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
+import psutil
 import pytest
 
 from support.cli import LOOPPROF, assert_refused, run
+from support.processes import has_ended
 from support.servers import free_port
 
 pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
@@ -20,9 +26,9 @@ sys.stdin.readline()
 
 
 @contextmanager
-def attached(*arguments):
+def attached(*arguments, stdout=subprocess.PIPE):
     command = [LOOPPROF, "top", *map(str, arguments)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    pipes = {"stdout": stdout, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
         try:
             assert process.stderr.readline().startswith("attached")
@@ -66,6 +72,47 @@ def test_it_follows_a_restart_until_the_pipe_closes(start_command):
         top.stdout.close()
         second.release()
         assert (top.wait(), top.stderr.read()) == (0, "")
+
+
+def assert_fails_to_write(top, cause, act):
+    probes = psutil.Process(top.pid).children()
+    act()
+    assert top.wait(timeout=30) == 1
+    (message,) = top.stderr.read().splitlines()
+    assert cause in message
+    assert all(has_ended(probe.pid) for probe in probes)
+
+
+def test_a_full_disk_is_named(start_target):
+    target = start_target("traffic")
+    with Path("/dev/full").open("w") as full, attached("-p", target.pid, stdout=full) as top:
+        assert_fails_to_write(top, "cannot write standard output: No space left", lambda: None)
+
+
+def test_a_terminal_that_hangs_up_is_named(start_target):
+    master, slave = os.openpty()
+    with attached("-p", start_target("traffic").pid, stdout=slave) as top:
+        os.close(slave)
+        assert_fails_to_write(top, "standard output: Input/output error", lambda: os.close(master))
+
+
+def test_a_signal_ends_it_though_nothing_reads_the_pipe(start_target):
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    with attached("-p", start_target("traffic").pid, stdout=writer) as top:
+
+        def end_after_a_snapshot_is_due():
+            time.sleep(1.2)
+            top.terminate()
+
+        assert_fails_to_write(top, "nothing has read standard output", end_after_a_snapshot_is_due)
+    os.close(reader)
+    os.close(writer)
+
+
+def test_a_closed_standard_output_is_refused(start_target):
+    result = run("top", "-p", start_target("traffic").pid, preexec_fn=lambda: os.close(1))
+    assert_refused(result, 1, "cannot write standard output")
 
 
 def test_what_cannot_work_is_refused():

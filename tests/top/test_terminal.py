@@ -1,14 +1,17 @@
 """`loopprof top` in tmux, on real processes."""
 
+import os
 import re
 import signal
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 
-from support.cli import calls_in, report_of, wait_for
+from support.cli import LOOPPROF, calls_in, report_of, wait_for
 from support.processes import has_ended
 from support.terminal import Terminal
 
@@ -122,6 +125,28 @@ def test_nothing_outlives_a_lost_terminal(terminal, idle):
     processes = [terminal.process(), *terminal.process().children()]
     terminal.close()
     wait_for(lambda: all(has_ended(each.pid) for each in processes))
+
+
+@pytest.mark.parametrize("keys_too", [True, False])
+def test_a_hang_up_without_a_signal_ends_it_quietly(idle, keys_too):
+    screen, drawn_on = os.openpty()
+    keyboard, typed_on = os.openpty()
+    streams = {"stdin": drawn_on if keys_too else typed_on, "stdout": drawn_on, "stderr": drawn_on}
+    command = [LOOPPROF, "top", "-p", str(idle.pid)]
+    with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **streams) as top:
+        try:
+            os.close(drawn_on)
+            shown = b""
+            while b"Verdict" not in shown:
+                shown += os.read(screen, 4096)
+            (probe,) = psutil.Process(top.pid).children()
+            os.close(screen)
+            assert top.wait(timeout=20) == 0
+            assert has_ended(probe.pid)
+        finally:
+            top.kill()
+            os.close(keyboard)
+            os.close(typed_on)
 
 
 def test_a_password_is_asked_for_first_and_a_dead_probe_is_reported(terminal, idle):
