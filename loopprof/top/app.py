@@ -39,7 +39,10 @@ def _sentence(text: str) -> str:
 
 
 class _Display(Widget, can_focus=True):
-    """One widget of ready-made lines: no layout to redo, and only changed lines are sent."""
+    """One widget of ready-made lines: no layout to redo, and only changed lines are sent.
+
+    Textual's own tables, scrolling containers and footer cost more CPU: docs/top.md has figures.
+    """
 
     DEFAULT_CSS = "_Display { width: 100%; height: 100%; }"
     ALLOW_SELECT = False
@@ -162,9 +165,8 @@ class TopApp(App[None], inherit_bindings=False):
         self.set_interval(1, self._quit_if_hung_up)
 
     def on__changed(self) -> None:
-        if self._trace.stopped:
-            self.exit()
-        elif self._trace.failure and not isinstance(self._trace.failure, LoopprofError):
+        failure = self._trace.failure
+        if self._trace.stopped or (failure and not isinstance(failure, LoopprofError)):
             self.exit()
         elif self._trace.exited_at or self._trace.ended or time.monotonic() >= self._due_s:
             before_s = time.thread_time()
