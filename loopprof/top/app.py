@@ -16,7 +16,6 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.collectors.output.file import discard_writes_to
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.top.drawing import Line
 from loopprof.top.journal import Journal
@@ -40,7 +39,10 @@ def _sentence(text: str) -> str:
 
 
 class _Display(Widget, can_focus=True):
-    """One widget of ready-made lines: no layout to redo, and only changed lines are sent."""
+    """One widget of ready-made lines: no layout to redo, and only changed lines are sent.
+
+    Textual's own tables, scrolling containers and footer cost more CPU: docs/top.md has figures.
+    """
 
     DEFAULT_CSS = "_Display { width: 100%; height: 100%; }"
     ALLOW_SELECT = False
@@ -159,14 +161,12 @@ class TopApp(App[None], inherit_bindings=False):
 
         self._trace.on_change = post_change
         post_change()
-        # SIGHUP does not reach a disowned job.
+        # SIGHUP does not reach a disowned job, and a still screen has no write to fail.
         self.set_interval(1, self._quit_if_hung_up)
 
     def on__changed(self) -> None:
-        if self._trace.stopped:
-            self._quit_if_hung_up()
-            self.exit()
-        elif self._trace.failure and not isinstance(self._trace.failure, LoopprofError):
+        failure = self._trace.failure
+        if self._trace.stopped or (failure and not isinstance(failure, LoopprofError)):
             self.exit()
         elif self._trace.exited_at or self._trace.ended or time.monotonic() >= self._due_s:
             before_s = time.thread_time()
@@ -186,8 +186,6 @@ class TopApp(App[None], inherit_bindings=False):
 
     def _quit_if_hung_up(self) -> None:
         if not sys.__stdin__ or not sys.__stdin__.isatty():
-            # Textual's last words to the terminal would fail.
-            discard_writes_to(2)
             self.exit()
 
     def _start_saving(self, path: Path | None) -> None:
