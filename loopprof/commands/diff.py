@@ -64,7 +64,7 @@ def diff(
         raise UsageError("only one side can be standard input. Give the other as a file.")
     _check_output(output, (before, after))
 
-    from loopprof.lab.experiment.sides import read_side
+    from loopprof.runs.sides import read_side
 
     with OutputFile(output) as destination:
         sides = read_side(before), read_side(after)

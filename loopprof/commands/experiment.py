@@ -13,8 +13,8 @@ from loopprof.collectors.words import count, plural, printable
 from loopprof.commands.recording import say
 
 if TYPE_CHECKING:
-    from loopprof.lab.experiment.results import Run
     from loopprof.lab.experiment.schedule import Job
+    from loopprof.runs.results import Run
 
 
 class _Progress:

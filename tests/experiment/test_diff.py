@@ -9,13 +9,13 @@ from types import SimpleNamespace
 import pytest
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.machine import this_machine
 from loopprof.lab.experiment.measure import carry_out
-from loopprof.lab.experiment.sides import read_side
 from loopprof.reports.diff.compare import compare
 from loopprof.reports.diff.findings import finding_changes
 from loopprof.reports.diff.layout import RENDERERS
+from loopprof.runs.config import Config
+from loopprof.runs.sides import read_side
 from support import profiles
 from support.cli import assert_refused, run
 

@@ -9,10 +9,10 @@ import pytest
 
 from loopprof import report
 from loopprof.lab.experiment import measure, network
-from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.machine import this_machine
-from loopprof.lab.experiment.metrics import METRICS
 from loopprof.lab.server import server_executable
+from loopprof.runs.config import Config
+from loopprof.runs.metrics import METRICS
 
 OWN_COMMAND = (str(server_executable()), "--listen={bind}:{port}")
 

@@ -5,10 +5,10 @@ import pytest
 
 from loopprof.collectors.errors import UsageError
 from loopprof.lab.experiment import checks
-from loopprof.lab.experiment.config import Mechanism
 from loopprof.lab.experiment.plan import plan_of
 from loopprof.lab.experiment.recipe import bundled_names, read_recipe
 from loopprof.lab.server import available_mechanisms
+from loopprof.runs.config import Mechanism
 from support.cli import assert_refused, run
 
 pytestmark = pytest.mark.untimed

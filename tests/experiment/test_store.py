@@ -5,8 +5,9 @@ import os
 import pytest
 
 from loopprof.collectors.errors import LoopprofError
-from loopprof.lab.experiment.store import opened_store, read_run
+from loopprof.lab.experiment.store import opened_store
 from loopprof.lab.specweb import write_file_set
+from loopprof.runs.files import read_run
 
 pytestmark = pytest.mark.untimed
 

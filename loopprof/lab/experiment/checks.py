@@ -8,8 +8,8 @@ import sys
 from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.collectors.tracers.choice import TRACERS
 from loopprof.lab.experiment import network, pinning
-from loopprof.lab.experiment.config import OWN_CLIENT, Config
 from loopprof.lab.experiment.tracing import working_tracer
+from loopprof.runs.config import OWN_CLIENT, Config
 
 _PACKAGES = {"ab": "apache2-utils"}
 

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from loopprof.addresses import format_address
 from loopprof.collectors.errors import LoopprofError
-from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.guarded import output_of
-from loopprof.lab.experiment.results import ClientResult
 from loopprof.lab.load import SATURATED_UTILIZATION
+from loopprof.runs.config import Config
+from loopprof.runs.results import ClientResult
 
 # server-under-test/load/workload.c asks for the same.
 _PATHS = {

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from loopprof.lab.experiment.config import NUMERIC_AXES
-from loopprof.lab.experiment.metrics import METRICS
 from loopprof.lab.experiment.outcome import StageOutcome
 from loopprof.reports.plots.experiment import Lines, Point, density_chart, line_chart
 from loopprof.reports.plots.style import Chart
+from loopprof.runs.config import NUMERIC_AXES
+from loopprof.runs.metrics import METRICS
 
 _X_LABELS = {"rate": "offered requests/s", "idle": "idle connections"}
 # More side by side would be too small to read.

@@ -9,9 +9,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
-
 from loopprof.collectors.tracers.host import this_host
+from loopprof.runs.results import Machine
 
 _LINUX_SETTINGS = (
     "net.core.somaxconn",
@@ -36,19 +35,6 @@ _BSD_SETTINGS = (
     "net.inet.tcp.recvspace",
     "net.inet.tcp.sendspace",
 )
-
-
-class Machine(Struct, frozen=True, kw_only=True):
-    name: str
-    os: str
-    kernel: str
-    arch: str
-    cpu: str | None
-    cpus: int | None
-    virtual: bool | None
-    memory_bytes: int
-    open_files: int
-    tcp: dict[str, str]
 
 
 def setting_path(name: str) -> Path:

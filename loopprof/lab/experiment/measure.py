@@ -15,15 +15,14 @@ from msgspec.structs import replace
 from loopprof.collectors.errors import LoopprofError
 from loopprof.lab.experiment import network, pinning
 from loopprof.lab.experiment.clients import tool_ready
-from loopprof.lab.experiment.config import OWN_CLIENT, Config
 from loopprof.lab.experiment.guarded import guarded
-from loopprof.lab.experiment.machine import Machine
 from loopprof.lab.experiment.own_client import client_result, load_options, own_client
-from loopprof.lab.experiment.results import RUN_FORMAT, ClientResult, Run, ServerResult
 from loopprof.lab.experiment.servers import Subject, serving
 from loopprof.lab.experiment.tracing import Edges, tracing
 from loopprof.lab.load import LoadOptions
 from loopprof.lab.server_stats import ServerStats
+from loopprof.runs.config import OWN_CLIENT, Config
+from loopprof.runs.results import RUN_FORMAT, ClientResult, Machine, Run, ServerResult
 
 _LONGEST_LOAD_S = 86_400
 _IDLE_PATIENCE_S = 20

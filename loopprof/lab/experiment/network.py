@@ -10,8 +10,8 @@ from pathlib import Path
 
 from loopprof.addresses import format_address
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.namespace import can_isolate, private_network
+from loopprof.runs.config import Config
 
 _TCP_TIME_WAIT = "06"
 # Linux holds TIME_WAIT for 60 s, on a coarse timer.

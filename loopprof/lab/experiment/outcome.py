@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loopprof.collectors.reading.reader import read_profile
-from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.plan import StagePlan
-from loopprof.lab.experiment.results import Run
-from loopprof.lab.experiment.store import Store, profile_beside
+from loopprof.lab.experiment.store import Store
 from loopprof.reports.analysis.build import build_report
 from loopprof.reports.model import Report
+from loopprof.runs.config import Config
+from loopprof.runs.files import profile_beside
+from loopprof.runs.results import Run
 
 
 @dataclass(frozen=True)

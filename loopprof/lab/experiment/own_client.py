@@ -5,9 +5,9 @@ from pathlib import Path
 
 from loopprof.addresses import format_address
 from loopprof.collectors.errors import LoopprofError
-from loopprof.lab.experiment.config import Config
-from loopprof.lab.experiment.results import ClientResult
 from loopprof.lab.load import Load, LoadOptions, LoadResult, running_load
+from loopprof.runs.config import Config
+from loopprof.runs.results import ClientResult
 
 _ON_SCHEDULE_NS = 10_000_000
 

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from loopprof.collectors.errors import UsageError
 from loopprof.lab.experiment import machine
 from loopprof.lab.experiment.checks import check_config
-from loopprof.lab.experiment.config import AXES, NUMERIC_AXES, Config
 from loopprof.lab.experiment.recipe import Recipe, Stage
 from loopprof.lab.server import available_mechanisms
+from loopprof.runs.config import AXES, NUMERIC_AXES, Config
 
 MAX_CELLS = 10_000
 # Descriptors and ports left over for the connections that come and go.

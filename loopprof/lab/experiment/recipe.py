@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Meta, Struct, inspect
 
 from loopprof.collectors.errors import UsageError
-from loopprof.lab.experiment.config import AXES, NUMERIC_AXES, REFERENCE, Config, Word
-from loopprof.lab.experiment.metrics import METRICS
+from loopprof.runs.config import AXES, NUMERIC_AXES, REFERENCE, Config, Word
+from loopprof.runs.metrics import METRICS
 
 _BUNDLED = Path(__file__).parent.parent / "recipes"
 _NAME = re.compile(r"\w[\w.-]{0,39}", re.ASCII)

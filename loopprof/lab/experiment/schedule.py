@@ -5,11 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from loopprof.lab.experiment.machine import Machine
 from loopprof.lab.experiment.measure import carry_out
 from loopprof.lab.experiment.plan import Cell, StagePlan
-from loopprof.lab.experiment.results import Run
 from loopprof.lab.experiment.store import Store
+from loopprof.runs.results import Machine, Run
 
 # Until a run has shown what starting and stopping really take.
 _GUESSED_SETUP_S = 0.4

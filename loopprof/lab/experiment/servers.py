@@ -13,11 +13,11 @@ from typing import Protocol
 
 from loopprof.addresses import format_address
 from loopprof.collectors.errors import LoopprofError
-from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.guarded import Guarded, guarded
 from loopprof.lab.server import Server, ServerOptions, running_server
 from loopprof.lab.server_stats import ServerStats
 from loopprof.lab.specweb import write_file_set
+from loopprof.runs.config import Config
 
 _START_PATIENCE_S = 20
 

@@ -4,10 +4,10 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
-from loopprof.lab.experiment.config import AXES
-from loopprof.lab.experiment.metrics import METRICS
 from loopprof.lab.experiment.outcome import CellOutcome, StageOutcome
 from loopprof.reports.exports.spreadsheet import inert
+from loopprof.runs.config import AXES
+from loopprof.runs.metrics import METRICS
 
 _IDENTITY = ["stage", *AXES, "repetition"]
 _CALL_FIELDS = ["name", "role", "calls", "cpu_ns", "corrected_cpu_ns", "wall_ns"]

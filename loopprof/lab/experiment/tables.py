@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from loopprof.collectors.words import UNKNOWN, Rounded, count, percent, ratio
-from loopprof.lab.experiment.metrics import METRICS, RunMeasure
 from loopprof.lab.experiment.outcome import CellOutcome, StageOutcome
 from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.diff.compare import change_of
@@ -20,6 +19,7 @@ from loopprof.reports.diff.significance_words import (
 )
 from loopprof.reports.text.document import Block, Paragraph, Table
 from loopprof.reports.text.flat_tables import user_space_label
+from loopprof.runs.metrics import METRICS, RunMeasure
 
 _MAX_CALL_COLUMNS = 8
 # A call that is rarer and cheaper than this is left to calls.csv.

@@ -18,7 +18,7 @@ from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.saving import save
 from loopprof.collectors.tracers.choice import choose_tracer
 from loopprof.collectors.tracers.interface import TraceSpec
-from loopprof.lab.experiment.config import Config
+from loopprof.runs.config import Config
 
 
 @cache

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from loopprof.collectors.words import count, plural
 from loopprof.lab.experiment import network, pinning, spreadsheets, tables
-from loopprof.lab.experiment.config import Config
 from loopprof.lab.experiment.figures import figures_of
-from loopprof.lab.experiment.machine import Machine
 from loopprof.lab.experiment.outcome import StageOutcome, outcome_of
 from loopprof.lab.experiment.plan import StagePlan
 from loopprof.lab.experiment.recipe import Recipe
@@ -16,6 +14,8 @@ from loopprof.lab.experiment.store import Store
 from loopprof.reports.page.frame import Part, Section, as_page
 from loopprof.reports.plots.style import Chart, image_of
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table, as_markdown
+from loopprof.runs.config import Config
+from loopprof.runs.results import Machine
 
 
 def _warnings(outcomes: list[StageOutcome]) -> Iterator[str]:

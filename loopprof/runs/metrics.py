@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from loopprof.collectors.words import ratio
-from loopprof.lab.experiment.results import ClientResult, Run, ServerResult
+from loopprof.runs.results import ClientResult, Run, ServerResult
 
 
 @dataclass(frozen=True)

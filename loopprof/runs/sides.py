@@ -5,11 +5,11 @@ from pathlib import Path
 from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.collectors.reading.reader import read_profile
 from loopprof.collectors.words import plural
-from loopprof.lab.experiment.metrics import METRICS
-from loopprof.lab.experiment.results import Run
-from loopprof.lab.experiment.store import PROFILE_SUFFIX, RUN_SUFFIX, profile_beside, read_run
 from loopprof.reports.analysis.build import build_report
 from loopprof.reports.diff.sides import RunFigures, Side
+from loopprof.runs.files import PROFILE_SUFFIX, RUN_SUFFIX, profile_beside, read_run
+from loopprof.runs.metrics import METRICS
+from loopprof.runs.results import Run
 
 _CLIENT_METRICS = ("reply_rate", "error_fraction", "latency_mean_ns", "latency_p99_ns")
 _MAX_SUGGESTED = 3

@@ -4,10 +4,22 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from loopprof.lab.experiment.config import Config
-from loopprof.lab.experiment.machine import Machine
+from loopprof.runs.config import Config
 
 RUN_FORMAT = 1
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    name: str
+    os: str
+    kernel: str
+    arch: str
+    cpu: str | None
+    cpus: int | None
+    virtual: bool | None
+    memory_bytes: int
+    open_files: int
+    tcp: dict[str, str]
 
 
 class ClientResult(Struct, frozen=True, kw_only=True):

@@ -1,0 +1,1 @@
+"""Stored runs, which experiments write and `diff` reads."""
