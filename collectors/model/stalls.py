@@ -46,6 +46,10 @@ class WorstStalls:
         if len(self._by_start) > 2 * MAX_STALLS:
             self._by_start = {(stall.tid, stall.start_ns): stall for stall in self.worst_first()}
 
+    def follow(self, stalls: list[StallRecord], began_before_ns: int) -> None:
+        """Takes from an interval after the summed ones how their stalls ended."""
+        self.add([stall for stall in stalls if stall.start_ns < began_before_ns])
+
     def worst_first(self) -> list[StallRecord]:
         stalls = filter(self._stands, self._by_start.values())
         return sorted(stalls, key=lambda stall: -stall.duration_ns)[:MAX_STALLS]

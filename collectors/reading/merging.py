@@ -1,8 +1,9 @@
 """Checks a set of recordings before they are summed, and warns of what the sum would hide."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 
 from loopprof.collectors.errors import LoopprofError
@@ -13,6 +14,7 @@ from loopprof.collectors.words import listed
 _FILES_NAMED = 3
 # Hosts that share a name, as containers do, are told apart by when they booted.
 _SAME_BOOT = timedelta(seconds=2)
+_SAME_MOMENT_NS = 500_000
 _WORDS_OF_MEASURE = {
     "cpu": "CPU time",
     "charge": "total CPU",
@@ -47,6 +49,30 @@ def _leave_out_empty(profile: Profile, time_range: TimeRange) -> None:
         profile.sources = [source for source in profile.sources if source.duration_ns]
         where = "" if time_range == WHOLE else " between --from and --to"
         profile.warnings.append(f"left out, with no interval{where}: {name_files(empty)}.")
+
+
+def _range_used(sources: list[Source], time_range: TimeRange) -> Iterator[str]:
+    """Says so unless the intervals begin and end just where they were asked to."""
+    spans = []
+    for source in sources:
+        used_ns = source.first_start_ns or 0, source.last_end_ns
+        bounds = zip(time_range.bounds_ns(source.header), used_ns, strict=True)
+        if any(_SAME_MOMENT_NS < abs(asked_ns - ns) < math.inf for asked_ns, ns in bounds):
+            start_s, end_s = ((ns - source.header.start_ns) / 1e9 for ns in used_ns)
+            span = f"{start_s:.3f} s to {end_s:.3f} s of {source.file}"
+            start, end = map(source.clock_time, used_ns)
+            if time_range.needs_clock and start and end:
+                span += f" ({_time_of_day(start)} to {_time_of_day(end)})"
+            spans.append(span)
+    if spans:
+        yield (
+            "--from and --to take whole intervals, so the range used is "
+            f"{listed(spans, _FILES_NAMED)}."
+        )
+
+
+def _time_of_day(moment: datetime) -> str:
+    return moment.astimezone().time().isoformat("milliseconds")
 
 
 def _same_processes(one: Source, other: Source) -> bool:
@@ -93,5 +119,6 @@ def check_merge(profile: Profile, time_range: TimeRange) -> None:
         profile.warnings.append(
             f"cut short, and read up to the last whole line: {name_files(cut)}."
         )
+    profile.warnings += _range_used(profile.sources, time_range)
     profile.warnings += islice(_overlaps(profile.sources), _FILES_NAMED)
     profile.warnings += _differences(profile.sources)

@@ -5,12 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from decimal import Decimal
 from itertools import pairwise
 
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.lines import Record
-from loopprof.collectors.model.records import FORMAT_VERSION, Footer, Header, Interval, Target
+from loopprof.collectors.model.records import FORMAT_VERSION, Header, Interval, Target
 from loopprof.collectors.model.threads import CallSums, Thread
+from loopprof.collectors.reading.headings import USUAL_UNITS, Unit, units_of
+from loopprof.collectors.reading.text_file import Line
 from loopprof.collectors.reading.trace_time import (
     EPOCH_MS,
     LEAST_STEP_MS,
@@ -31,7 +34,11 @@ _NAME = re.compile(
     r"(?:\w+:\w*:)?(?:sys_(?:enter|exit)_)?([a-z_][\w.]*\w)(?::entry|:return)?", re.ASCII
 )
 _LOST_CALLS = re.compile(r"Lost (\d{1,20}) events|dtrace: (\d{1,20}) drops? ")
-_MILLISECONDS = re.compile(r"(\d{1,13})(?:\.\d{1,2}|\.\d{4,})?")
+# In the usual units, a point before three digits is likelier to part thousands.
+_USUAL_TIME = re.compile(r"\d{1,13}(?:\.\d{1,2}|\.\d{4,})?")
+_USUAL_DURATION = re.compile(r"\d{1,18}(\.00?)?")
+_DECIMAL = re.compile(r"\d{1,20}(\.\d{1,30})?([eE]-\d{1,2})?")
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _MAX_CALL_NAMES = 1000
 
 
@@ -40,23 +47,30 @@ class _Trace:
         self._label = label
         self._warnings = warnings
         self._seconds = TraceSeconds()
+        self._units = USUAL_UNITS
         self._names: dict[str, str] = {}
         self._lost: Counter[str] = Counter()
 
-    def read(self, lines: Iterable[str], separator: str) -> None:
-        for number, line in enumerate(lines, 1):
+    def read(self, lines: Iterable[Line], separator: str) -> None:
+        time_ns, duration_ns = (unit.ns for unit in self._units)
+        for number, line in lines:
             try:
                 time_text, name, duration_text = line.split(separator)
-                self._add(int(time_text), self._names[name], int(duration_text))
+                at_ms = int(time_text) * time_ns // MS_NS
+                self._add(at_ms, self._names[name], int(duration_text) * duration_ns)
             except (ValueError, KeyError):
-                self._read_slowly(line, separator, number)
+                try:
+                    self._read_slowly(line, separator)
+                except ValueError as error:
+                    raise self._error(number, str(error)) from None
+                time_ns, duration_ns = (unit.ns for unit in self._units)
 
     def _add(self, at_ms: int, name: str, duration_ns: int) -> None:
         if not (0 <= at_ms < 10**13 and 0 <= duration_ns < 1 << 63):
-            raise ValueError
+            raise ValueError("a number is too large for the unit of its column")
         self._seconds.add(at_ms, name, duration_ns)
 
-    def _read_slowly(self, line: str, separator: str, number: int) -> None:
+    def _read_slowly(self, line: str, separator: str) -> None:
         if lost := _LOST_CALLS.match(line):
             self._lost["calls_not_printed"] += int(lost[1] or lost[2])
             return
@@ -68,38 +82,49 @@ class _Trace:
         while len(fields) > 3 and not fields[-1]:
             fields.pop()
         if not any(fields) or not re.match(r"[-+]?\d", fields[0]):
-            self._check_other_line(fields, number)
+            self._read_other_line(fields)
         elif len(fields) != 3 or not all(fields):
             self._lost["damaged_lines"] += 1
         else:
-            self._read_fields(fields, raw_fields[1], number)
+            self._read_fields(fields, raw_fields[1], separator)
 
-    def _check_other_line(self, fields: list[str], number: int) -> None:
+    def _read_other_line(self, fields: list[str]) -> None:
         """Titles, headings and the maps that a tracer prints at exit hold no calls."""
+        if len(fields) == 1:
+            # A heading may have another separator than the rows, as in a comment.
+            titles = re.split(r"\s*[,;|\t]\s*|\s+(?![(\[])", fields[0].lstrip("# "))
+            fields = titles if re.match(r"(?i)time|ts|start", titles[0]) else []
         if len(fields) != 3:
             return
-        if re.search(r"nano|\bns\b", fields[0].lower()) or "milli" in fields[2].lower():
-            raise self._error(number, "the columns are in another order")
-        if fields[2].isdecimal():
+        if _DECIMAL.fullmatch(fields[2]):
             self._lost["damaged_lines"] += 1
+        else:
+            self._units = units_of(fields[0], fields[2]) or self._units
 
-    def _read_fields(self, fields: list[str], raw_name: str, number: int) -> None:
+    def _read_fields(self, fields: list[str], raw_name: str, separator: str) -> None:
         time_text, name_text, duration_text = fields
-        if not (milliseconds := _MILLISECONDS.fullmatch(time_text)):
-            raise self._error(number, f"{time_text[:40]!r} is not a whole number of milliseconds")
+        at_ns = self._ns_of(time_text, self._units.time, _USUAL_TIME, separator)
         if not (name := _NAME.fullmatch(name_text.lower())):
-            raise self._error(number, f"{name_text[:40]!r} is not the name of a call")
-        if not re.fullmatch(r"\d{1,18}(\.00?)?", duration_text):
-            raise self._error(number, f"{duration_text[:40]!r} is not a count of nanoseconds")
+            raise ValueError(f"{name_text[:40]!r} is not the name of a call")
+        duration_ns = self._ns_of(duration_text, self._units.duration, _USUAL_DURATION, separator)
         if len(self._names) > _MAX_CALL_NAMES:
-            raise self._error(number, "there are more names than there are system calls")
+            raise ValueError("there are more names than there are system calls")
         self._names[raw_name] = bsd_call_name(name[1])
-        self._add(int(milliseconds[1]), self._names[raw_name], int(duration_text.split(".")[0]))
+        self._add(at_ns // MS_NS, self._names[raw_name], duration_ns)
+
+    def _ns_of(self, text: str, unit: Unit, usual: re.Pattern[str], separator: str) -> int:
+        pattern = usual if self._units == USUAL_UNITS else _DECIMAL
+        # Spreadsheets that save semicolons part thousands with a point.
+        may_be_grouped = separator == ";" or unit.ns == 1
+        if not pattern.fullmatch(text) or (may_be_grouped and _MAYBE_THOUSANDS.fullmatch(text)):
+            raise ValueError(f"{text[:40]!r} is not a plain number of {unit.name}")
+        return round(Decimal(text) * unit.ns)
 
     def _error(self, number: int, cause: str) -> LoopprofError:
         return LoopprofError(
             f"{self._label}, line {number}: {cause}. Give milliseconds,name,nanoseconds with "
-            "plain whole numbers, as in 1500,epoll_wait,2048."
+            "plain whole numbers, as in 1500,epoll_wait,2048, or a heading with both units, as "
+            "in timestamp_us,name,duration_us."
         )
 
     def records(self) -> Iterator[Record]:
@@ -133,7 +158,6 @@ class _Trace:
                     yield self._interval(end_ms, start_ms, {})
                 end_ms = min(whole_ms + 1000, last_ms + 1) + shift_ms
                 yield self._interval(start_ms, end_ms, second.calls)
-        yield Footer("stopped")
 
     def _stretches(self) -> list[list[Second]]:
         """The seconds, split at each step of the clock."""
@@ -185,8 +209,9 @@ class _Trace:
 
 
 def import_per_call(
-    lines: Iterable[str], separator: str, label: str, warnings: list[str]
+    lines: Iterable[Line], separator: str, label: str, warnings: list[str]
 ) -> Iterator[Record]:
+    """The header and the intervals. Only the caller knows whether the trace is whole."""
     trace = _Trace(label, warnings)
     trace.read(lines, separator)
     return trace.records()

@@ -12,10 +12,10 @@ from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.collectors.model.lines import Record, record_of
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.records import FORMAT_VERSION, Header, Interval
-from loopprof.collectors.reading.importing import profile_lines_of
+from loopprof.collectors.reading.importing import not_a_profile, profile_lines_of
 from loopprof.collectors.reading.merging import check_merge, name_files
+from loopprof.collectors.reading.text_file import HEADER_START, TextFile
 from loopprof.collectors.reading.time_range import WHOLE, TimeRange
-from loopprof.collectors.words import encoding_hint
 
 # A line of nothing but `{},` would take a hundred times its length in memory.
 MAX_LINE_OBJECTS = 250_000
@@ -34,11 +34,9 @@ _KNOWN_TYPES = {kind.__struct_config__.tag for kind in get_args(Record)}
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-def _decode(line: str | bytes) -> Record:
-    if len(line) > 2 * MAX_LINE_OBJECTS:
-        objects = line.count("{") if isinstance(line, str) else line.count(b"{")
-        if objects > MAX_LINE_OBJECTS:
-            raise msgspec.DecodeError(f"a line has over {MAX_LINE_OBJECTS:,} objects")
+def _decode(line: str) -> Record:
+    if len(line) > 2 * MAX_LINE_OBJECTS and line.count("{") > MAX_LINE_OBJECTS:
+        raise msgspec.DecodeError(f"a line has over {MAX_LINE_OBJECTS:,} objects")
     return record_of(line)
 
 
@@ -63,8 +61,8 @@ class _FileParser:
         self._first_damaged_line = 0
         self._unknown_line = 0
 
-    def feed(self, line: str | bytes) -> None:
-        self._line_number += 1
+    def feed(self, number: int, line: str) -> None:
+        self._line_number = number
         if line.isspace():
             return
         try:
@@ -75,7 +73,7 @@ class _FileParser:
         if isinstance(record, Header):
             self._begin(record)
         elif not self._source:
-            raise self._not_a_profile()
+            raise not_a_profile(self._label)
         elif isinstance(record, Interval):
             self._add(self._source, record)
         else:
@@ -83,7 +81,7 @@ class _FileParser:
 
     def end_input(self) -> None:
         if not self._source:
-            raise self._not_a_profile()
+            raise not_a_profile(self._label, "It ends inside its header. Copy it again.")
         if self._first_damaged_line:
             self._profile.warnings.append(
                 f"{self._label} has damaged lines, which were left out. "
@@ -98,6 +96,7 @@ class _FileParser:
         self._bounds_ns = self.time_range.bounds_ns(header)
         self._source = Source(header, file=self._label)
         self._profile.sources.append(self._source)
+        self._unknown_line = 0
 
     def _add(self, source: Source, interval: Interval) -> None:
         if not interval.is_possible(source.header.histogram_bits):
@@ -119,6 +118,8 @@ class _FileParser:
             source.add(interval)
             if self._on_interval:
                 self._on_interval(source, interval)
+        elif source.intervals:
+            source.stalls.follow(interval.stalls, began_before_ns=source.last_end_ns)
 
     def _original_of(self, source: Source, first: Interval) -> Source:
         """A copy of a recording adds only what goes beyond the original, which may be cut short."""
@@ -130,19 +131,23 @@ class _FileParser:
             self._profile.sources.pop()
         return original
 
-    def _skip(self, line: str | bytes, error: Exception) -> None:
+    def _skip(self, line: str, error: Exception) -> None:
         try:
             record = _decode_any(line)
         except _UNREADABLE:
             record = None
-        cut_short = line[-1:] not in ("\n", b"\n")
+        cut_short = not line.endswith("\n")
         if record and record.type == "header":
             self._check_version(record.format)
-            raise LoopprofError(f"{self._label} has a damaged header ({error}). Copy it again.")
+        if HEADER_START.match(line) or (record and record.type == "header"):
+            if record or not cut_short:
+                raise LoopprofError(f"{self._label} has a damaged header ({error}). Copy it again.")
+            # No source is left to say that it was cut short.
+            self._first_damaged_line = self._first_damaged_line or self._line_number
+            return
         if not self._source:
-            is_json = line[:1] in ("{", b"{")
             damage = f"Line {self._line_number} is damaged ({error}). Copy the file again."
-            raise self._not_a_profile(damage if is_json else encoding_hint(line))
+            raise not_a_profile(self._label, damage)
         if record and record.type not in _KNOWN_TYPES:
             self._unknown_line = self._line_number
         elif not cut_short:
@@ -158,15 +163,6 @@ class _FileParser:
                 f"{self._label} is in format {version}, and this loopprof reads up to "
                 f"{FORMAT_VERSION}. Upgrade loopprof."
             )
-
-    def _not_a_profile(self, fix: str | None = None) -> LoopprofError:
-        fix = fix or (
-            "Make one with `loopprof record`, or give the output of one of its scripts, or "
-            "lines of milliseconds,name,nanoseconds."
-        )
-        return LoopprofError(
-            f"{self._label} is not a profile: it does not start with a header line in UTF-8. {fix}"
-        )
 
 
 @contextmanager
@@ -193,8 +189,8 @@ def read_profile(
         parser = _FileParser(profile, label, time_range, on_interval)
         try:
             with _collecting_rarely():
-                for line in profile_lines_of(path, label, profile.warnings):
-                    parser.feed(line)
+                for number, line in profile_lines_of(TextFile(path, label), profile.warnings):
+                    parser.feed(number, line)
         except MemoryError:
             raise LoopprofError(
                 f"{label} needs more memory than there is. Report on fewer files, or on a part."
