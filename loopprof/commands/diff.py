@@ -14,8 +14,10 @@ REGRESSION_STATUS = 3
 
 
 def _check_output(output: Path, sides: tuple[Path, Path]) -> None:
+    from loopprof.runs.files import files_in
+
     for side in sides if output.exists() else ():
-        inputs = [*side.glob("*.loopprof"), *side.glob("*.run.json")] if side.is_dir() else [side]
+        inputs = files_in(side) if side.is_dir() else [side]
         if any(file.exists() and file.samefile(output) for file in inputs):
             raise UsageError(f"-o {output} would overwrite a run. Give another path.")
 

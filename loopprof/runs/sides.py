@@ -1,13 +1,23 @@
 """Reads one side of a `diff`: a profile, or a folder of repeated runs."""
 
+from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.collectors.reading.reader import read_profile
-from loopprof.collectors.words import plural
+from loopprof.collectors.words import listed, plural
 from loopprof.reports.analysis.build import build_report
 from loopprof.reports.diff.sides import RunFigures, Side
-from loopprof.runs.files import PROFILE_SUFFIX, RUN_SUFFIX, profile_beside, read_run
+from loopprof.runs.files import (
+    PROFILE_SUFFIX,
+    RUN_SUFFIX,
+    files_in,
+    read_run,
+    run_beside,
+    saved_profile_of,
+)
 from loopprof.runs.metrics import METRICS
 from loopprof.runs.results import Run
 
@@ -19,36 +29,55 @@ def _host(name: str, kernel: str) -> str:
     return f"{name or 'an unnamed host'}{f' ({kernel})' if kernel else ''}"
 
 
-def _from_profile(path: Path) -> RunFigures:
-    report = build_report(read_profile([path]))
+@dataclass(frozen=True)
+class _Observation:
+    path: Path
+    figures: RunFigures
+    # Two that share one are copies, whatever their names.
+    fingerprints: set[int]
+    run: Run | None = None
+
+
+def _from_profile(path: Path) -> _Observation:
+    profile = read_profile([path])
+    report = build_report(profile)
     if not report.observed_fraction:
         raise LoopprofError(f"{path} covers no time. Record it again.")
     hosts = sorted({_host(source.host, source.kernel) for source in report.sources})
-    return RunFigures(" and ".join(hosts), report.duration_ns, report.cpu.total_ns, report)
+    figures = RunFigures(" and ".join(hosts), report.duration_ns, report.cpu.total_ns, report)
+    return _Observation(path, figures, set(profile.by_fingerprint))
 
 
-def _from_run(path: Path, run: Run) -> RunFigures:
+def _from_run(path: Path, run: Run) -> _Observation:
     assert run.server
-    profile = profile_beside(path)
-    return RunFigures(
+    profile = saved_profile_of(path)
+    traced = _from_profile(profile) if profile.exists() else None
+    figures = RunFigures(
         host=_host(run.machine.name, run.machine.kernel),
         duration_ns=run.server.duration_ns,
         cpu_ns=run.server.cpu_ns,
-        report=_from_profile(profile).report if profile.exists() else None,
+        report=traced.figures.report if traced else None,
         replies=run.server.replies,
         client={name: METRICS[name].of(run) for name in _CLIENT_METRICS},
     )
+    fingerprints = {hash(msgspec.json.encode(run)), *(traced.fingerprints if traced else ())}
+    return _Observation(path, figures, fingerprints, run)
 
 
-def _files_in(folder: Path, pattern: str = "") -> list[Path]:
-    """Each run's JSON, and the profiles that have none. Hidden files are no runs."""
-    runs = sorted(folder.glob(f"{pattern}[!.]*{RUN_SUFFIX}"))
-    profiles = set(folder.glob(f"{pattern}[!.]*{PROFILE_SUFFIX}")) - set(map(profile_beside, runs))
-    return runs + sorted(profiles)
+def _copies_among(observations: list[_Observation]) -> set[Path]:
+    """The one that knows most counts: an experiment's run, or else the longest."""
+    seen: set[int] = set()
+    copies = set()
+    for each in sorted(observations, key=lambda each: (not each.run, -each.figures.duration_ns)):
+        if seen & each.fingerprints:
+            copies.add(each.path)
+        else:
+            seen |= each.fingerprints
+    return copies
 
 
 def _no_runs(folder: Path) -> UsageError:
-    below = sorted({str(path.parent) for path in _files_in(folder, "**/")})
+    below = sorted({str(path.parent) for path in files_in(folder, "**/")})
     if below:
         return UsageError(
             f"{folder} has no runs of its own. Give the folder of one configuration, such as "
@@ -58,26 +87,29 @@ def _no_runs(folder: Path) -> UsageError:
 
 
 def read_side(path: Path) -> Side:
-    files = _files_in(path) if path.is_dir() else [path]
+    files = files_in(path) if path.is_dir() else [path]
     if not files:
         raise _no_runs(path)
-    figures, runs = [], []
-    for file in files:
-        if file.name.endswith(PROFILE_SUFFIX) and (beside := file.with_suffix(RUN_SUFFIX)).exists():
-            file = beside
+    observations, failed = [], []
+    for file in dict.fromkeys(run_beside(file) or file for file in files):
         if not file.name.endswith(RUN_SUFFIX):
-            figures.append(_from_profile(file))
-            continue
-        runs.append(run := read_run(file))
-        if run.server:
-            figures.append(_from_run(file, run))
-    if not figures:
-        raise LoopprofError(f"every run in {path} failed. The first said: {runs[0].error}")
+            observations.append(_from_profile(file))
+        elif (run := read_run(file)).server:
+            observations.append(_from_run(file, run))
+        else:
+            failed.append(run)
+    if not observations:
+        raise LoopprofError(f"every run in {path} failed. The first said: {failed[0].error}")
     warnings = []
-    if failed := len(files) - len(figures):
-        warnings.append(f"left out {plural(failed, 'failed run')} in {path}.")
+    if copies := _copies_among(observations):
+        observations = [each for each in observations if each.path not in copies]
+        names = listed(sorted(copy.name for copy in copies), _MAX_SUGGESTED)
+        warnings.append(f"a run counts once, so copies in {path} were left out: {names}.")
+    if failed:
+        warnings.append(f"left out {plural(len(failed), 'failed run')} in {path}.")
+    runs = [each.run for each in observations if each.run]
     if limited := sum(run.client.was_bottleneck for run in runs if run.client):
         warnings.append(f"the client was the bottleneck in {plural(limited, 'run')} of {path}.")
-    if len({run.config for run in runs}) > 1:
+    if len({run.config for run in runs + failed}) > 1:
         warnings.append(f"the runs in {path} have different settings, so they are no repeats.")
-    return Side(str(path), figures, warnings)
+    return Side(str(path), [each.figures for each in observations], warnings)

@@ -1,8 +1,12 @@
 """`diff` on stored real runs, which stored.toml made, and on profiles with known figures."""
 
 import csv
+import gzip
 import json
+import lzma
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -228,3 +232,42 @@ def test_the_worst_of_each_loop_figure_is_compared(tmp_path):
     assert (utilization.compared.before, utilization.compared.after) == (0.8, 0.2)
     assert (longest.compared.before, longest.compared.after) == (90e6, 3e6)
     assert "90.0 ms  3.00 ms  -96.7%  longest busy time" in RENDERERS["text"](diff)
+
+
+def test_copies_of_a_profile_count_once_and_the_whole_one_counts(tmp_path):
+    for side in EPOLL, SELECT:
+        content = (side / "1.loopprof").read_bytes()
+        (folder := tmp_path / side.name).mkdir()
+        (folder / "a.loopprof").write_bytes(b"".join(content.splitlines(keepends=True)[:4]))
+        (folder / "b.loopprof").write_bytes(content)
+        (folder / "c.loopprof.gz").write_bytes(gzip.compress(content))
+    before, after = tmp_path / EPOLL.name, tmp_path / SELECT.name
+    diff = diff_of(before, after)
+    assert (diff.before.runs, diff.after.runs) == (1, 1)
+    assert diff.rows == diff_of(before / "b.loopprof", after / "b.loopprof").rows
+    assert "left out: a.loopprof" in diff.warnings[0]
+
+
+def test_copies_of_an_experiments_run_count_once(tmp_path):
+    folder = shutil.copytree(EPOLL, tmp_path / "runs")
+    shutil.copy(folder / "1.loopprof", folder / "0.loopprof")
+    shutil.copy(folder / "3.run.json", folder / "again.run.json")
+    assert diff_of(folder, SELECT).rows == diff_of(EPOLL, SELECT).rows
+
+
+def test_a_folder_of_compressed_profiles(tmp_path):
+    folder = shutil.copytree(EPOLL, tmp_path / "runs")
+    subprocess.run(["gzip", *folder.glob("*.loopprof")], check=True)
+    assert diff_of(folder, SELECT).rows == diff_of(EPOLL, SELECT).rows
+    for path in folder.glob("*.json"):
+        path.unlink()
+    assert diff_of(folder, SELECT).before.runs == 5
+    assert_refused(run("diff", folder, SELECT, "-o", folder / "1.loopprof.gz"), 2, "overwrite")
+    (folder / "2.loopprof.xz").write_bytes(lzma.compress(b"{}"))
+    with pytest.raises(LoopprofError, match="compressed with xz"):
+        read_side(folder)
+
+
+def test_reading_a_side_needs_nothing_of_the_lab():
+    code = "import sys, loopprof.commands.diff, loopprof.runs.sides; print(*sys.modules)"
+    assert "loopprof.lab" not in subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -10,7 +10,7 @@ from loopprof.lab.experiment.store import Store
 from loopprof.reports.analysis.build import build_report
 from loopprof.reports.model import Report
 from loopprof.runs.config import Config
-from loopprof.runs.files import profile_beside
+from loopprof.runs.files import saved_profile_of
 from loopprof.runs.results import Run
 
 
@@ -51,7 +51,7 @@ def outcome_of(plan: StagePlan, store: Store) -> StageOutcome:
     for cell in plan.cells:
         runs = store.runs(cell)
         reports = {
-            number: build_report(read_profile([profile_beside(store.path(cell, number))]))
+            number: build_report(read_profile([saved_profile_of(store.path(cell, number))]))
             for number, run in runs.items()
             if cell.config.traced and not run.error
         }
