@@ -14,8 +14,8 @@ import loopprof
 from loopprof.collectors.errors import LoopprofError, NoMatch, UsageError
 from loopprof.collectors.targets.search import by_cgroup
 from loopprof.collectors.targets.selection import Selection
-from support.cli import LOOPPROF, assert_refused, finish, recording, run
-from support.processes import children_of
+from support.cli import LOOPPROF, assert_refused, finish, recording, run, wait_for
+from support.processes import children_of, state_of
 from support.stepper import steps_by_pid, tell
 
 pytestmark = pytest.mark.untimed
@@ -136,7 +136,7 @@ def test_a_port_that_we_may_not_look_behind_is_not_called_closed(root, listen, p
     listen()
     command = ["setpriv", "--bounding-set=-all", LOOPPROF, "record", "-o", profile, "--port"]
     result = subprocess.run([*command, str(port)], capture_output=True, text=True)
-    assert_refused(result, 1, "is open", "as root")
+    assert_refused(result, 1, "is open", "CAP_SYS_PTRACE")
 
 
 def test_a_family_is_one_match_and_two_families_are_listed(root, named, start_command, profile):
@@ -263,3 +263,26 @@ def test_the_python_api_takes_the_same_selectors(cgroups, listen, port, profile)
 )
 def test_wrong_usage(fields, cause):
     assert cause in refusal(UsageError, **fields)
+
+
+@pytest.mark.parametrize("how", ["pid", "name", "port", "port in another network"])
+def test_a_server_whose_main_thread_has_exited(root, compiled, start_command, profile, port, how):
+    program = shutil.copy(compiled("headless"), profile.with_name(f"h{uuid.uuid4().hex[:20]}"))
+    server = start_command(*(own_network() if "network" in how else ()), program, port)
+    wait_for(lambda: state_of(Path(f"/proc/{server.pid}")) == "Z")
+    selector = {"pid": {"pids": [server.pid]}, "name": {"name": program.name}}
+    options = selector.get(how, {"port": port})
+    report = loopprof.record(profile, on_attached=server.release, **options).report
+    assert [process.pid for process in report.sources[0].target.processes] == [server.pid]
+    assert {call.name: call.calls for call in report.syscalls}["getppid"] == 7
+
+
+def test_root_is_not_told_to_be_root(root, port):
+    """A socket that is in flight between processes is held by none."""
+    sender, receiver = socket.socketpair()
+    with sender, receiver:
+        with socket.create_server(("127.0.0.1", port), reuse_port=True) as listener:
+            socket.send_fds(sender, [b"!"], [listener.fileno()])
+        result = run("record", "--port", port)
+    assert_refused(result, 1, "is open", "--name")
+    assert "as root" not in result.stderr

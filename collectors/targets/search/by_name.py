@@ -11,7 +11,7 @@ import psutil
 from loopprof.collectors.errors import NoMatch
 from loopprof.collectors.targets.pids import is_kernel_thread
 from loopprof.collectors.targets.search.candidates import only_server, servers_among
-from loopprof.collectors.targets.zombies import is_zombie
+from loopprof.collectors.targets.zombies import is_zombie, live_thread
 
 _OUR_PROGRAMS = ("loopprof", "loopprof-probe")
 _WRAPPERS = ("sudo", "doas")
@@ -28,8 +28,8 @@ def _is_ours(process: psutil.Process) -> bool:
 def _names_of(process: psutil.Process) -> set[str]:
     """A server may rename itself, so its program's file counts too."""
     names = {process.name()}
-    with suppress(psutil.AccessDenied):
-        names.add(PurePath(process.exe()).name)
+    with suppress(psutil.Error):
+        names.add(PurePath(psutil.Process(live_thread(process.pid)).exe()).name)
     return names - {""}
 
 

@@ -14,6 +14,7 @@ import psutil
 
 from loopprof.collectors.errors import LoopprofError, NoMatch
 from loopprof.collectors.targets.search.candidates import name_of, only_server, servers_among
+from loopprof.collectors.targets.zombies import live_thread
 
 # TCP_LISTEN, and TCP_CLOSE, which for UDP means bound but not connected.
 _SERVING_STATES = {"tcp": "0A", "udp": "07"}
@@ -69,7 +70,7 @@ def _other_networks() -> list[Path]:
     networks: dict[int, Path] = {}
     for pid in psutil.pids():
         with suppress(OSError):
-            network = Path(f"/proc/{pid}/net")
+            network = Path(f"/proc/{live_thread(pid)}/net")
             # The lowest pid is the likeliest to outlast the search.
             networks.setdefault((network / "tcp").stat().st_ino, network)
     networks.pop(Path("/proc/self/net/tcp").stat().st_ino, None)
@@ -77,7 +78,7 @@ def _other_networks() -> list[Path]:
 
 
 def _open_files(pid: int) -> Iterator[str]:
-    with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
+    with suppress(OSError), os.scandir(f"/proc/{live_thread(pid)}/fd") as descriptors:
         for descriptor in descriptors:
             with suppress(OSError):
                 yield os.readlink(descriptor)  # noqa: PTH115
@@ -115,6 +116,12 @@ def _servers_holding(sockets: list[_Socket], port: int) -> _Holdings:
     """Looks past the processes that hold a port on a server's behalf."""
     holdings = _holdings(sockets)
     if not holdings and _listeners([socket.network for socket in sockets], port):
+        if os.geteuid() == 0:
+            raise LoopprofError(
+                f"port {port} is open, but no process that loopprof can look into holds it. Its "
+                "holder may be the kernel, be outside this container, or need CAP_SYS_PTRACE to "
+                "be seen. Use -p, --name or --cgroup."
+            )
         raise LoopprofError(
             f"port {port} is open, but in a process that loopprof may not look into or cannot "
             "see. Run it as root on the host, or use --name or --cgroup."
