@@ -181,3 +181,20 @@ def test_ctrl_c_reaches_the_whole_group_and_the_recording_is_complete(start_targ
         os.killpg(recorder.pid, signal.SIGINT)
         finish(recorder)
     assert report_of(profile)["complete"]
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_kill_9_during_the_attach_leaves_no_temporary_folder(tmp_path, profile, kill):
+    scratch, fake = tmp_path / "scratch", tmp_path / "dtrace"
+    scratch.mkdir()
+    fake.write_text(f"#!/bin/sh\ntouch {tmp_path}/started\nexec sleep 60")
+    fake.chmod(0o755)
+    env = os.environ | {"TMPDIR": str(scratch), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    command = [LOOPPROF, "record", "--tracer", "dtrace", "-o", profile, "-p", str(os.getpid())]
+    with subprocess.Popen(command, env=env, start_new_session=True) as recorder:
+        wait_for((tmp_path / "started").exists)
+        processes = descendants(recorder.pid)
+        assert list(scratch.glob("*/syscalls.d"))
+        kill(recorder.pid, signal.SIGKILL)
+    wait_for(lambda: all(has_ended(process.pid) for process in processes))
+    assert list(scratch.iterdir()) == []

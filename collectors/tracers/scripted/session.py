@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import math
-import tempfile
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -19,6 +18,7 @@ from loopprof.collectors.tracers.scripted.family import Family
 from loopprof.collectors.tracers.scripted.folding import IntervalMaker
 from loopprof.collectors.tracers.scripted.hung import find_hung_threads
 from loopprof.collectors.tracers.scripted.process import ScriptProcess
+from loopprof.collectors.tracers.scripted.scratch import ScratchFolder
 from loopprof.collectors.tracers.scripted.totals import (
     UNEXPECTED_LINE,
     Event,
@@ -60,14 +60,14 @@ class ScriptSession:
         self._clock_offset_ns = math.inf
         self._all_dead_at_ns: int | None = None
         self._has_warned = False
-        self._scratch = tempfile.TemporaryDirectory(prefix="loopprof-")
+        self._scratch = ScratchFolder()
         try:
             pids = self._family.pids() or list(spec.pids)
-            command = tracer.command(spec, pids, Path(self._scratch.name))
+            command = tracer.command(spec, pids, self._scratch.path)
             tracefs = tracer.needs_tracefs and this_system() == "linux"
             self._process = ScriptProcess(tracer.name, command, tracefs, tracer.fixes)
         except BaseException:
-            self._scratch.cleanup()
+            self._scratch.remove()
             raise
 
     def stop(self) -> None:
@@ -75,7 +75,7 @@ class ScriptSession:
 
     def close(self) -> None:
         self._process.close()
-        self._scratch.cleanup()
+        self._scratch.remove()
 
     def _stop(self, reason: str) -> None:
         if not self._reason:
@@ -100,7 +100,7 @@ class ScriptSession:
         events = self._events()
         start = self._await_start(events)
         self._set_deadline()
-        self._scratch.cleanup()
+        self._scratch.remove()
         self._family.find_descendants()
         hung = find_hung_threads([] if self._spec.launched else self._family.pids())
         maker = IntervalMaker(start, list(islice(hung, _MAX_HUNG_THREADS)))
