@@ -1,6 +1,6 @@
 """Runs one tracer on one target, and yields its records."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -8,8 +8,8 @@ from loopprof.collectors.budget.session import BudgetSession
 from loopprof.collectors.calibration.store import load_stored
 from loopprof.collectors.errors import LoopprofError, PrivilegeError, UsageError
 from loopprof.collectors.model.lines import Record
-from loopprof.collectors.model.records import Header, Process
-from loopprof.collectors.targets.launch import ParkedCommand
+from loopprof.collectors.model.records import Footer, Header, Process
+from loopprof.collectors.targets.launch import OUTPUT_FDS, ParkedCommand
 from loopprof.collectors.targets.pids import CheckedPids
 from loopprof.collectors.tracers.choice import choose_tracer, likeliest_tracer
 from loopprof.collectors.tracers.interface import Session, TraceSpec, check_seconds
@@ -34,6 +34,8 @@ class Recorder:
         # In words for the user. They are all known by the header.
         self.warnings: list[str] = []
         self.exit_status: int | None = None
+        # The command's descendants that outlast it: names by pid.
+        self.left_running: dict[int, str] = {}
         self.stopped = False
         self._spec = spec
         self._command = command
@@ -46,13 +48,21 @@ class Recorder:
             )
         self._session: Session | None = None
 
-    def records(self) -> Generator[Record, None, None]:
-        """The header comes once the tracer is attached. Closing the generator ends the tracer."""
+    def records(self, taken_fds: Collection[int] = ()) -> Generator[Record, None, None]:
+        """The header comes once the tracer is attached. Closing the generator ends the tracer.
+
+        A command's output is kept from `taken_fds`.
+        """
         with ExitStack() as stack:
             spec, parked = self._spec, None
             if self._command:
-                parked = ParkedCommand(self._command)
+                parked = ParkedCommand(self._command, taken_fds)
                 stack.callback(self._finish, parked)
+                if OUTPUT_FDS.issubset(taken_fds):
+                    self.warnings.append(
+                        "the command's output is discarded, since standard output and standard "
+                        "error both lead to the profile. Send one of them elsewhere to see it."
+                    )
                 spec = replace(spec, pids=(parked.pid,), launched=True)
             try:
                 yield from self._trace(spec, parked)
@@ -89,7 +99,15 @@ class Recorder:
                 yield calibration
             if parked and not self.stopped:
                 parked.release()
-            yield from records
+            record = None
+            for record in records:
+                yield record
+            # The tracer's exit status would have said so, unless our caller ignores SIGCHLD.
+            if not isinstance(record, Footer):
+                raise LoopprofError(
+                    f"{self._tracer.name} ended before the recording did. If nobody killed it, "
+                    "run `loopprof doctor`."
+                )
 
     def _accepted(self, header: Record | None, parked: ParkedCommand | None) -> Header:
         if not isinstance(header, Header):
@@ -110,3 +128,4 @@ class Recorder:
 
     def _finish(self, parked: ParkedCommand) -> None:
         self.exit_status = parked.finish()
+        self.left_running = parked.left_running

@@ -1,5 +1,6 @@
 """Saves a running recording as a profile, and sums it."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
@@ -11,15 +12,20 @@ from loopprof.collectors.model.records import Footer
 from loopprof.collectors.output.file import OutputFile
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.symbols.function_names import function_names_line
+from loopprof.collectors.targets.launch import OUTPUT_FDS
 
 
 def save(recorder: Recorder, path: Path, on_record: Callable[[Record], None]) -> Profile:
     """Returns when the recording ends. `on_record` gets each record once it is written."""
+    with OutputFile(path, lambda: recorder.stopped) as output:
+        return save_into(recorder, output, on_record)
+
+
+def save_into(
+    recorder: Recorder, output: OutputFile, on_record: Callable[[Record], None]
+) -> Profile:
     profile = Profile(warnings=recorder.warnings)
-    with (
-        OutputFile(path, lambda: recorder.stopped) as output,
-        closing(recorder.records()) as records,
-    ):
+    with closing(recorder.records(set(filter(output.goes_to, OUTPUT_FDS)))) as records:
         try:
             for record in records:
                 profile.add(record)
@@ -28,7 +34,8 @@ def save(recorder: Recorder, path: Path, on_record: Callable[[Record], None]) ->
                 output.write(line_of(record))
                 on_record(record)
         except LoopprofError as error:
-            if any(source.duration_ns for source in profile.sources):
+            is_kept = output.path != Path(os.devnull)
+            if is_kept and any(source.duration_ns for source in profile.sources):
                 error.add_note(f"What was recorded until then is in {output.path}.")
             raise
     return profile

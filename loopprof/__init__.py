@@ -3,8 +3,8 @@
 The names below are the whole public API. Every submodule is internal.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+# Not from `typing`: a Ctrl-C during an import here would come before __main__ can quieten it.
+TYPE_CHECKING = False
 
 __all__ = ["LoopprofError", "Recording", "Report", "export", "record", "render", "report"]
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 else:
     # Every command imports this package, and few need all that the API does.
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         if name not in __all__:
             raise AttributeError(f"module 'loopprof' has no attribute {name!r}")
         home = "loopprof.collectors.errors" if name == "LoopprofError" else "loopprof.api"

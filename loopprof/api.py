@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
+from loopprof import arguments
 from loopprof.collectors.calibration.store import supply_calibration
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.model.lines import Record
@@ -31,6 +32,8 @@ class Recording:
     report: Report
     # The command's exit status, or None when attached by pid.
     exit_status: int | None
+    # What the command started and left running, as a daemon does: names by pid.
+    left_running: dict[int, str] = field(default_factory=dict)
 
 
 def record(
@@ -54,14 +57,24 @@ def record(
     It ends at `duration_s` or, except for a cgroup or container, with the last process.
     `on_attached` is called once no call can be missed. A `budget` of 0.01 is `--budget 1%`.
     """
-    if isinstance(command, str):
-        raise UsageError("command is a list of words, such as ['nginx', '-g', 'daemon off;'].")
+    path = Path(arguments.PATH("output", output))
+    pids = arguments.PIDS("pids", pids)
+    cgroup = arguments.PATH.or_none("cgroup", cgroup)
+    container = arguments.TEXT.or_none("container", container)
+    port = arguments.INTEGER.or_none("port", port)
+    name = arguments.TEXT.or_none("name", name)
+    command = arguments.COMMAND("command", command)
+    duration_s = arguments.NUMBER.or_none("duration_s", duration_s)
+    interval_s = arguments.NUMBER("interval_s", interval_s)
+    children = arguments.FLAG("children", children)
+    tracer = arguments.TEXT.or_none("tracer", tracer)
+    budget = arguments.NUMBER.or_none("budget", budget)
+    on_attached = arguments.CALLBACK("on_attached", on_attached)
 
     def on_record(record: Record) -> None:
         if on_attached and isinstance(record, Header):
             on_attached()
 
-    cgroup = None if cgroup is None else os.fspath(cgroup)
     match = resolve_unless_launching(command, pids, cgroup, container, port, name)
     spec = TraceSpec(
         match.pids,
@@ -72,8 +85,8 @@ def record(
         budget=budget,
     )
     recorder = Recorder(spec, command, tracer)
-    profile = save(recorder, Path(output), on_record)
-    return Recording(Path(output), build_report(profile), recorder.exit_status)
+    profile = save(recorder, path, on_record)
+    return Recording(path, build_report(profile), recorder.exit_status, recorder.left_running)
 
 
 def analyse(
@@ -100,6 +113,29 @@ def analyse(
     return Analysis(build_report(profile, by, raw), profile, by, raw, timeline)
 
 
+def _analyse_checked(
+    paths: Sequence[object],
+    format: Format,
+    by: Grouping | None,
+    start: object,
+    end: object,
+    raw: object,
+    calibration: object,
+) -> Analysis:
+    arguments.TEXT("format", format)
+    arguments.TEXT.or_none("by", by)
+    return analyse(
+        [arguments.PATH("each of paths", path) for path in paths],
+        format,
+        by=by,
+        time_range=TimeRange(
+            arguments.TIME_BOUND.or_none("start", start), arguments.TIME_BOUND.or_none("end", end)
+        ),
+        raw=arguments.FLAG("raw", raw),
+        calibration=arguments.PATH.or_none("calibration", calibration),
+    )
+
+
 def report(
     *paths: str | os.PathLike[str],
     by: Grouping | None = None,
@@ -109,15 +145,13 @@ def report(
     calibration: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Sums one or more profiles. `start` and `end` are seconds from the start, or clock times."""
-    time_range = TimeRange(start, end)
-    return analyse(
-        paths, "json", by=by, time_range=time_range, raw=raw, calibration=calibration
-    ).report
+    return _analyse_checked(paths, "json", by, start, end, raw, calibration).report
 
 
 def render(report: Report, format: TextFormat = "text") -> str:
     """The report as `loopprof report --format` prints it."""
-    if format in EXPORTERS:
+    arguments.REPORT("report", report)
+    if arguments.TEXT("format", format) in EXPORTERS:
         raise UsageError(
             f"{format} shows more than a Report holds. "
             f"Make it from the profile: loopprof.export(path, format={format!r})."
@@ -137,8 +171,4 @@ def export(
     calibration: str | os.PathLike[str] | None = None,
 ) -> bytes:
     """The file that `loopprof report --format` writes, in any format. Text is UTF-8."""
-    time_range = TimeRange(start, end)
-    analysis = analyse(
-        paths, format, by=by, time_range=time_range, raw=raw, calibration=calibration
-    )
-    return as_bytes(analysis, format)
+    return as_bytes(_analyse_checked(paths, format, by, start, end, raw, calibration), format)

@@ -1,5 +1,6 @@
 """The command line: registers the commands and turns failures into a message and a status."""
 
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -7,7 +8,6 @@ from typing import Annotated
 import typer
 
 from loopprof.collectors.errors import LoopprofError, UsageError
-from loopprof.collectors.words import printable
 from loopprof.commands.completion import add_completions, words_being_completed
 
 # Each is a function of that name in a module of that name.
@@ -54,9 +54,18 @@ def application(first_words: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    # If whoever started us ignores it, so would we, and every child's exit status would be lost.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
-        application((sys.argv[1:] or words_being_completed())[:1])(prog_name="loopprof")
+        app = application((sys.argv[1:] or words_being_completed())[:1])
+        # __main__ left Ctrl-C to the kernel for the imports. A command has things to tidy.
+        if signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        app(prog_name="loopprof")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     except LoopprofError as error:
-        message = " ".join([str(error), *getattr(error, "__notes__", [])])
-        print(f"loopprof: {printable(message)}", file=sys.stderr)
+        from loopprof.commands.recording import say
+
+        say(" ".join([f"loopprof: {error}", *getattr(error, "__notes__", [])]))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,6 +1,7 @@
 """Writes a result to the path that the user gave, without losing what was there."""
 
 import errno
+import fcntl
 import itertools
 import os
 import select
@@ -35,15 +36,39 @@ def discard_writes_to(fd: int) -> None:
     os.close(null_fd)
 
 
+def _unused_name() -> str:
+    return f".loopprof-{os.urandom(8).hex()}"
+
+
+def _lock(fd: int) -> bool:
+    """Whether nobody else has the file locked. Some file systems cannot tell."""
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return True
+
+
+def _version(status: os.stat_result | None) -> tuple[int, int] | None:
+    return (status.st_ino, status.st_mtime_ns) if status else None
+
+
 class OutputFile:
     """Checks the path at once, and touches it only at the first write. `-` is standard output.
 
     A file that is in the way is moved to NAME.old, and removed once the block ends well. A reader
     that stalls is waited for, but only briefly once `is_hurried` says so.
+
+    The file is locked while it is written. One that is locked, or was written after the check, is
+    another's result and is refused. With `numbered`, nothing is replaced: the first write takes
+    the first free name of NAME, NAME-2 and so on, and `path` becomes that.
     """
 
-    def __init__(self, path: Path, is_hurried: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self, path: Path, is_hurried: Callable[[], bool] = lambda: False, numbered: bool = False
+    ) -> None:
         self.path = path
+        self._numbered = numbered
         self._is_hurried = is_hurried
         self._fd: int | None = None
         self._backup: Place | None = None
@@ -51,7 +76,8 @@ class OutputFile:
             if path == STANDARD_OUTPUT:
                 self._fd = os.dup(sys.stdout.fileno() if sys.stdout else 1)
             else:
-                self._place = locate(path)
+                # A link that has a numbered file's name is stepped past, not followed.
+                self._place = locate(path.with_name(_unused_name()) if numbered else path)
                 stack.callback(os.close, self._place.folder_fd)
                 self._fd = self._open_unless_file()
             self._cleanup = stack.pop_all()
@@ -75,10 +101,45 @@ class OutputFile:
             raise LoopprofError(f"{self.path} changed while it was being opened. Try another path.")
         if status and not (stat.S_ISREG(status.st_mode) and self._may_write(place.name)):
             raise LoopprofError(f"{self.path} is not a writable file. Give -o another path.")
-        trial = f".loopprof-{os.urandom(8).hex()}"
+        self._checked_version = _version(status)
+        if status:
+            with self._holding(status):
+                pass
+        trial = _unused_name()
         os.close(self._open_new(trial, 0o600))
         os.unlink(trial, dir_fd=place.folder_fd)
         return None
+
+    def _taken(self) -> LoopprofError:
+        return LoopprofError(
+            f"{self.path} is in use by another recording or program. Give -o another path."
+        )
+
+    def _has_the_name(self, fd: int) -> bool:
+        status = self._place.status()
+        return status is not None and os.path.samestat(status, os.fstat(fd))
+
+    @contextmanager
+    def _holding(self, status: os.stat_result) -> Iterator[None]:
+        """Keeps other writers from the file that is in the way, unless one of them has it."""
+        with ExitStack() as stack:
+            if stat.S_ISREG(status.st_mode):
+                flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+                try:
+                    fd = os.open(self._place.name, flags, dir_fd=self._place.folder_fd)
+                except FileNotFoundError:
+                    raise self._taken() from None
+                stack.callback(os.close, fd)
+                if not _lock(fd) or _version(self._place.status()) != self._checked_version:
+                    raise self._taken()
+            yield
+
+    def goes_to(self, fd: int) -> bool:
+        """Whether what is written to `fd` would be mixed with our output."""
+        with suppress(OSError):
+            if self._fd is not None and os.path.samestat(os.fstat(self._fd), os.fstat(fd)):
+                return not os.path.samestat(os.fstat(fd), Path(os.devnull).stat())
+        return False
 
     def _may_write(self, name: str) -> bool:
         return os.access(name, os.W_OK, dir_fd=self._place.folder_fd)
@@ -110,9 +171,11 @@ class OutputFile:
                 self._write_all(self._fd, content)
                 return
             try:
-                self._fd = self._create()
+                self._fd = self._create_numbered() if self._numbered else self._create()
+                if not (_lock(self._fd) and self._has_the_name(self._fd)):
+                    raise self._taken()
                 self._write_all(self._fd, content)
-            except OSError:
+            except (OSError, LoopprofError):
                 self._undo_create()
                 raise
 
@@ -142,16 +205,29 @@ class OutputFile:
             mode &= status.st_mode
             suffixes = itertools.chain([".old"], (f".old{n}" for n in itertools.count(2)))
             backups = (replace(place, name=place.name + suffix) for suffix in suffixes)
-            backup = next(each for each in backups if not each.status())
-            self._rename(place, backup)
+            with self._holding(status):
+                backup = next(each for each in backups if not each.status())
+                self._rename(place, backup)
             self._backup = backup
-        return self._open_new(place.name, mode)
+        try:
+            return self._open_new(place.name, mode)
+        except FileExistsError:
+            raise self._taken() from None
+
+    def _create_numbered(self) -> int:
+        path, numbers = self.path, itertools.count(2)
+        while True:
+            with suppress(FileExistsError):
+                fd = self._open_new(path.name, 0o666)
+                self.path, self._place = path, replace(self._place, name=path.name, path=path)
+                return fd
+            path = self.path.with_stem(f"{self.path.stem}-{next(numbers)}")
 
     def _undo_create(self) -> None:
         """With not even the first write whole, the new file is worth nothing."""
-        if self._fd is not None:
+        if self._fd is not None and self._has_the_name(self._fd):
             os.unlink(self._place.name, dir_fd=self._place.folder_fd)
-        if self._backup:
+        if self._backup and not self._place.status():
             self._rename(self._backup, self._place)
             self._backup = None
 

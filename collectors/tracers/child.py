@@ -51,9 +51,30 @@ class ProbeProcess:
         self._input, self._output = self._process.stdin, self._process.stdout
 
     def lines(self) -> Iterator[bytes]:
-        yield from self._output
-        if status := self._process.wait():
+        line = None
+        for line in self._output:
+            yield line
+        status = self._wait()
+        if status or (status is None and self._seems_to_have_failed(has_printed=bool(line))):
             raise LoopprofError(self._explain(status))
+
+    def _wait(self) -> int | None:
+        """None if our caller ignores SIGCHLD or reaps every child. Popen.wait would say 0."""
+        if self._process.returncode is None:
+            try:
+                _, wait_status = os.waitpid(self._process.pid, 0)
+            except ChildProcessError:
+                return None
+            self._process.returncode = os.waitstatus_to_exitcode(wait_status)
+        return self._process.returncode
+
+    def _seems_to_have_failed(self, has_printed: bool) -> bool:
+        message = self._last_message()
+        return message.startswith(f"{self._name}: ") or bool(message and not has_printed)
+
+    def _last_message(self) -> str:
+        self._messages.seek(0)
+        return self._messages.read().decode(errors="replace").strip().rpartition("\n")[2]
 
     def decoded(self, decode: Callable[[bytes], Line]) -> Iterator[Line]:
         # Others may print before the probe does, as sudo's PAM modules can. A line without its end
@@ -86,12 +107,10 @@ class ProbeProcess:
             self._process.wait()
         self._messages.close()
 
-    def _explain(self, status: int) -> str:
-        if status < 0:
+    def _explain(self, status: int | None) -> str:
+        if status and status < 0:
             return f"{self._name} was ended by a signal ({signal.strsignal(-status)})."
-        self._messages.seek(0)
-        lines = self._messages.read().decode(errors="replace").strip().splitlines()
-        last_line = lines[-1] if lines else f"it exited with status {status}"
+        last_line = self._last_message() or f"it exited with status {status}"
         if last_line.startswith(f"{self._name}: "):
             return last_line.removeprefix(f"{self._name}: ")
         if self._through_sudo and "sudo" in last_line:

@@ -1,7 +1,7 @@
 """loopprof demo"""
 
+import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -49,16 +49,11 @@ def demo(
         requests_per_connection=_REQUESTS_PER_CONNECTION,
         duration_s=duration_s + _SPARE_LOAD_S,
     )
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        running_server(ServerOptions(mechanism=mechanism)) as server,
-    ):
+    with running_server(ServerOptions(mechanism=mechanism)) as server:
         recorder = Recorder(TraceSpec((server.pid,), duration_s=duration_s))
         say(f"the reference server ({mechanism}) is at {server.url}, under load")
         say(f"running: loopprof record -p {server.pid} -d {duration_s:g}")
         with running_load(server.url, load):
-            profile = run_with_progress(
-                recorder, output or Path(folder, "demo.loopprof"), duration_s
-            )
+            profile, _ = run_with_progress(recorder, output or Path(os.devnull), duration_s)
     if not (output and is_standard_output(output)):
         print_report(profile)

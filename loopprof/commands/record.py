@@ -1,8 +1,5 @@
 """loopprof record"""
 
-import os
-from datetime import datetime
-from itertools import chain, count
 from pathlib import Path
 from typing import Annotated
 
@@ -17,13 +14,6 @@ from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.commands import selecting
 from loopprof.commands.recording import print_report, run_with_progress, say
 from loopprof.commands.tracer_options import BudgetOption, TracerOption
-
-
-def _timestamped_path() -> Path:
-    stem = f"loopprof-{datetime.now():%Y%m%d-%H%M%S}"
-    suffixes = chain([""], (f"-{number}" for number in count(2)))
-    paths = (Path(f"{stem}{suffix}.loopprof") for suffix in suffixes)
-    return next(path for path in paths if not os.path.lexists(path))
 
 
 def record(
@@ -80,8 +70,7 @@ def record(
         budget=None if budget is None else parse_budget(budget),
     )
     recorder = Recorder(spec, command or (), tracer)
-    path = output or _timestamped_path()
-    profile = run_with_progress(recorder, path, duration_s)
+    profile, path = run_with_progress(recorder, output, duration_s)
     if not is_standard_output(path):
         say(f"saved {path}")
         print_report(profile)

@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 from loopprof.collectors.model.lines import Record
@@ -11,10 +12,11 @@ from loopprof.collectors.model.profile import Profile
 from loopprof.collectors.model.records import Header, Interval
 from loopprof.collectors.output.file import STANDARD_OUTPUT, OutputFile, discard_writes_to
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.saving import save
+from loopprof.collectors.saving import save_into
 from loopprof.collectors.words import duration, plural, printable
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_MOST_LISTED = 20
 _CLEAR_LINE = "\r\x1b[K"
 
 
@@ -24,6 +26,8 @@ def say(message: str) -> None:
 
 def _show(text: str) -> None:
     """A terminal that has hung up, or a full log, must not cost the recording."""
+    if not sys.stderr:
+        return  # it was closed from the start, and print would turn to standard output
     try:
         print(text, end="", file=sys.stderr, flush=True)
     except OSError:
@@ -91,13 +95,32 @@ def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def run_with_progress(recorder: Recorder, path: Path, duration_s: float | None) -> Profile:
+def _tell_of_survivors(names: dict[int, str]) -> None:
+    listed = [f"{name} (pid {pid})" for pid, name in names.items()]
+    if len(listed) > _MOST_LISTED:
+        listed[_MOST_LISTED:] = [f"and {len(listed) - _MOST_LISTED:,} more"]
+    if listed:
+        say(
+            f"loopprof: warning: the command left {plural(len(names), 'process')} running: "
+            f"{', '.join(listed)}. Use `kill` to end what you do not need."
+        )
+
+
+def run_with_progress(
+    recorder: Recorder, path: Path | None, duration_s: float | None
+) -> tuple[Profile, Path]:
+    """Without a path, it makes a new file that is named for the time."""
     progress = _Progress(recorder, duration_s)
-    with stopping_on_signals(recorder.stop):
+    wanted = path or Path(f"loopprof-{datetime.now():%Y%m%d-%H%M%S}.loopprof")
+    with (
+        stopping_on_signals(recorder.stop),
+        OutputFile(wanted, lambda: recorder.stopped, numbered=path is None) as output,
+    ):
         try:
-            return save(recorder, path, progress.on_record)
+            return save_into(recorder, output, progress.on_record), output.path
         finally:
             progress.clear()
+            _tell_of_survivors(recorder.left_running)
 
 
 def print_report(profile: Profile) -> None:

@@ -3,6 +3,7 @@
 import io
 import math
 import textwrap
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,9 @@ _LETTER_WIDTH = 0.58
 _LINE_HEIGHT = 1.35
 _MARGIN_INCHES = 0.08
 _LONGEST_LABEL = 44
+
+# matplotlib's settings and Python's warning filters belong to the whole process.
+_DRAWING = threading.Lock()
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs stays text
@@ -183,7 +187,7 @@ def image_of(
     """The same whatever the user's matplotlibrc says."""
     image = io.BytesIO()
     style = _STYLE | (settings or {})
-    with matplotlib.style.context(["default", style]), warnings.catch_warnings():
+    with _DRAWING, matplotlib.style.context(["default", style]), warnings.catch_warnings():
         # A name may be in any script. A browser finds a font for it, and a PNG shows boxes.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         size = chart.width_inches or width_inches, chart.height_inches

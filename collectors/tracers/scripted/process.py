@@ -60,12 +60,15 @@ class ScriptProcess(ProbeProcess):
         self._bytes_seen += len(whole_lines)
         return whole_lines.decode(errors="replace")
 
-    def _explain(self, status: int) -> str:
+    def _seems_to_have_failed(self, has_printed: bool) -> bool:
+        return True  # nobody reads on after the last totals
+
+    def _explain(self, status: int | None) -> str:
         self._messages.seek(0)
         messages = self._messages.read().decode(errors="replace")
         lines = [*self.preamble, *messages.splitlines()]
         lines = [line for line in lines if line.strip() and _HARMLESS not in line]
-        number = -status if status < 0 else status - _SIGNAL_STATUS
+        number = 0 if status is None else -status if status < 0 else status - _SIGNAL_STATUS
         if number in signal.valid_signals():
             last_words = f", after printing {lines[-1].strip()[:200]!r}" if lines else ""
             return (
@@ -79,5 +82,5 @@ class ScriptProcess(ProbeProcess):
                 if re.search(pattern, line) and "WARNING" not in line:
                     return f"{self._name} failed ({line.strip()}). {fix}"
         complaints = [line for line in lines if _COMPLAINT.search(line)] or lines[-1:]
-        cause = complaints[0].strip() if complaints else f"exit status {status}"
+        cause = complaints[0].strip() if complaints else f"exit status {status or 'unknown'}"
         return f"{self._name} failed ({cause}). {_OTHER_TRACERS}"
