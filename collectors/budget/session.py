@@ -10,6 +10,7 @@ from loopprof.collectors.errors import UsageError
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.lines import Record
 from loopprof.collectors.model.records import Footer, Header, Interval, Unobserved
+from loopprof.collectors.model.sums import add_named
 from loopprof.collectors.model.windows import WINDOW_STEP_NS, window_overhead_ns
 from loopprof.collectors.tracers.interface import Tracer, TraceSpec
 
@@ -80,6 +81,7 @@ class Controller:
 def _after_gap(window: Interval, gap: Gap) -> Interval:
     window.start_ns = gap.start_ns
     window.unobserved = Unobserved(gap.cpu_ns, gap.attached_ns)
+    add_named(window.lost, gap.lost)
     return window
 
 

@@ -17,12 +17,13 @@ class SwitchableTracer(Protocol):
 
 
 class Gap(msgspec.Struct, tag="gap"):
-    """The time between two windows. The last two figures are those of Unobserved."""
+    """The time between two windows. `cpu_ns` and `attached_ns` are those of Unobserved."""
 
     start_ns: int
     end_ns: int
     cpu_ns: int
     attached_ns: int
+    lost: dict[str, int] = {}
 
 
 Event = Record | Gap

@@ -44,6 +44,8 @@ enum loss {
     LOSS_STALLS,
     LOSS_ACCEPTS,
     LOSS_MOVES,
+    LOSS_STACKS,
+    LOSS_RUNS,
     LOSS_COUNT,
 };
 

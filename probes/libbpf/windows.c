@@ -9,8 +9,11 @@
 #include "loader/iterator.h"
 #include "output/interval.h"
 #include "output/json.h"
+#include "output/losses.h"
 #include "support/clock.h"
 #include "support/fail.h"
+#include "support/stops.h"
+#include "watch.h"
 
 static const uint64_t NEVER_NS = UINT64_MAX;
 
@@ -47,7 +50,7 @@ static bool read_command(uint64_t *gap_ns, uint64_t *length_ns)
            sscanf(line, "%" SCNu64 " %" SCNu64, gap_ns, length_ns) == 2;
 }
 
-/* The snapshot is the next window's baseline. Of the gap itself, only the charge is known. */
+/* The snapshot is the next window's baseline. Of the gap, only charge and losses are known. */
 static void end_gap(struct windows *windows, uint64_t attached_at_ns)
 {
     const struct snapshot *snapshot = snapshot_take(windows->tracer);
@@ -60,6 +63,7 @@ static void end_gap(struct windows *windows, uint64_t attached_at_ns)
     json_uint("end_ns", snapshot->taken_ns);
     json_uint("cpu_ns", cpu_ns);
     json_uint("attached_ns", windows->closing_ns + snapshot->taken_ns - attached_at_ns);
+    print_losses(windows->tracer);
     json_end_record();
     windows->edge_ns = snapshot->taken_ns;
 }
@@ -102,8 +106,8 @@ static void close_window(struct windows *windows)
     windows->edge_ns = snapshot->taken_ns;
 }
 
-const char *record_windows(const struct options *options, struct tracer *tracer, int signal_fd,
-                           uint64_t start_ns, uint64_t end_ns)
+const char *record_windows(const struct options *options, struct tracer *tracer, uint64_t start_ns,
+                           uint64_t end_ns)
 {
     struct windows windows = {.tracer = tracer, .is_open = true, .edge_ns = start_ns};
     windows.settler = attach_gap_program(tracer, "settle_threads");
@@ -111,7 +115,7 @@ const char *record_windows(const struct options *options, struct tracer *tracer,
     uint64_t gap_ns = 0, length_ns = options->first_window_ns, due_ns = start_ns + length_ns;
     const char *reason = NULL;
     while (!reason) {
-        reason = wait_until(due_ns < end_ns ? due_ns : end_ns, options, tracer, signal_fd);
+        reason = watch_until(due_ns < end_ns ? due_ns : end_ns, options, tracer);
         /* Input ends a wait too. If there was another cause, the next wait ends at once. */
         bool commanded = reason && read_command(&gap_ns, &length_ns);
         if (commanded)
@@ -119,6 +123,8 @@ const char *record_windows(const struct options *options, struct tracer *tracer,
         else if (!reason && monotonic_ns() >= end_ns)
             reason = "duration";
 
+        if (reason)
+            stops_ignore();
         if (windows.is_open) {
             close_window(&windows);
             due_ns = NEVER_NS;

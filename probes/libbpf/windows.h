@@ -10,9 +10,5 @@
 #include "loader/tracer.h"
 
 /* Starts attached, with a baseline taken at `start_ns`. Returns why the recording ended. */
-const char *record_windows(const struct options *options, struct tracer *tracer, int signal_fd,
-                           uint64_t start_ns, uint64_t end_ns);
-
-/* In main.c. Returns why the recording must end, or NULL at `deadline_ns`. */
-const char *wait_until(uint64_t deadline_ns, const struct options *options,
-                       const struct tracer *tracer, int signal_fd);
+const char *record_windows(const struct options *options, struct tracer *tracer, uint64_t start_ns,
+                           uint64_t end_ns);

@@ -96,6 +96,16 @@ def test_threads_follow_their_process_and_the_delay_is_told(cgroups, start_targe
     assert loopprof.report(profile).lost == {"threads_moved_unseen": 2 * 4}
 
 
+def test_a_loss_in_a_budgets_gap_is_told(cgroups, start_target, profile):
+    (cgroups / "inside").mkdir()
+    target = start_target("stepper", 5)
+    with recording(profile, "--cgroup", cgroups / "inside", "--budget", "0.01%") as recorder:
+        wait_for(lambda: b'"interval"' in profile.read_bytes())
+        move(target, cgroups / "inside")
+        finish(recorder, stop=True)
+    assert loopprof.report(profile).lost == {"threads_moved_unseen": 4}
+
+
 def test_a_budget_follows_a_restart_too(cgroups, start_in, profile):
     service = cgroups / "web.service"
     first = start_in(service)

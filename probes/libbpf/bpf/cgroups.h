@@ -97,7 +97,9 @@ static __always_inline bool follow_cgroup(struct task_struct *task, bool newborn
     __u32 pid = visible_pid(task);
     if (!pid)
         count_loss(LOSS_THREADS); /* outside our pid namespace, no iterator would reach it */
-    if (!pid || pid == settings.probe_pid || !(state = start_tracing(task)))
+    bool is_ours = pid == settings.probe_pid ||
+                   visible_pid(BPF_CORE_READ(task, real_parent)) == settings.probe_pid;
+    if (!pid || is_ours || !(state = start_tracing(task)))
         return false;
     state->newborn = newborn;
     return true;

@@ -20,8 +20,6 @@ static struct {
     struct thread_slot threads[MAX_THREADS];
     struct cell cells[MAX_CELLS];
     struct histogram histograms[MAX_HISTOGRAMS];
-    __u64 lost[LOSS_COUNT];
-    __u64 skipped_runs;
     struct reported_error *errors[MAX_CELLS];
 } reported;
 
@@ -231,13 +229,6 @@ static void read_calls(const struct tracer *tracer)
         read_histogram(tracer, index, tracer->histograms[index].call);
 }
 
-static void read_losses(const struct tracer *tracer)
-{
-    for (int loss = 0; loss < LOSS_COUNT; loss++)
-        snapshot.lost[loss] = advance(&reported.lost[loss], tracer->globals->lost[loss]);
-    snapshot.skipped_runs = advance(&reported.skipped_runs, tracer_skipped_runs(tracer));
-}
-
 static void recycle_retired_threads(const struct tracer *tracer)
 {
     int free_cells_fd = tracer_map_fd(tracer, "free_cells");
@@ -269,7 +260,6 @@ const struct snapshot *snapshot_take(const struct tracer *tracer)
     add_unfinished_work(tracer);
     subtract_reported();
     read_errors(tracer);
-    read_losses(tracer);
     recycle_retired_threads(tracer);
     return &snapshot;
 }

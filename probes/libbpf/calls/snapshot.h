@@ -42,8 +42,6 @@ struct snapshot {
     struct cell_delta cells[MAX_CELLS];
     struct error_delta errors[MAX_ERROR_KINDS];
     uint64_t histograms[MAX_CALLS][HISTOGRAM_BUCKETS];
-    uint64_t lost[LOSS_COUNT];
-    uint64_t skipped_runs;
 };
 
 /* Valid until the next call. Also recycles the slots and cells of dead threads. */

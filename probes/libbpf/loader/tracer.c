@@ -12,7 +12,6 @@
 #include "loader/iterator.h"
 #include "support/capabilities.h"
 #include "support/fail.h"
-#include "targets/following.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -75,6 +74,14 @@ void *tracer_map_into_memory(const struct tracer *tracer, const char *name)
     return memory;
 }
 
+/* Those marked `?` are loaded only when they are asked for. */
+static void ask_for(const struct tracer *tracer, const char *const *programs)
+{
+    for (; *programs; programs++)
+        bpf_program__set_autoload(bpf_object__find_program_by_name(tracer->object, *programs),
+                                  true);
+}
+
 static void load(struct tracer *tracer, const struct options *options)
 {
     struct settings settings = {
@@ -89,7 +96,8 @@ static void load(struct tracer *tracer, const struct options *options)
     tracer->object =
         bpf_object__open_mem(bpf_object_start, bpf_object_end - bpf_object_start, &open_options);
     if (tracer->object && options->cgroup)
-        following_prepare(tracer);
+        ask_for(tracer, (const char *[]){"on_cgroup_made", "on_cgroup_move", "on_birth_in_cgroup",
+                                         "sweep_cgroup", NULL});
     if (!tracer->object ||
         bpf_map__set_initial_value(find_map(tracer, ".rodata"), &settings, sizeof settings) ||
         bpf_object__load(tracer->object))
@@ -130,28 +138,13 @@ void tracer_seed(const struct tracer *tracer, const char *program)
     __sync_fetch_and_add(&tracer->globals->lost[LOSS_THREADS], 1);
 }
 
-static void follow_processes(const struct tracer *tracer, const struct targets *targets)
-{
-    tracer_attach_program(tracer, "on_fork");
-    for (int i = 0; i < targets->count; i++)
-        if (bpf_map_update_elem(tracer_map_fd(tracer, "targets"), &targets->items[i].pid,
-                                &(__u8){1}, BPF_ANY))
-            fail_to("store the targets");
-    tracer_seed(tracer, "seed_threads");
-}
-
-void tracer_create(struct tracer *tracer, const struct options *options,
-                   const struct targets *targets)
+void tracer_create(struct tracer *tracer, const struct options *options)
 {
     load(tracer, options);
     run_on_each_thread(tracer, "note_namespace");
     tracer_attach_program(tracer, "on_free");
     tracer_attach_program(tracer, "on_exit");
     tracer_attach_program(tracer, "on_exec");
-    if (options->cgroup)
-        following_start(tracer, &targets->cgroup);
-    else
-        follow_processes(tracer, targets);
     tracer->sampler = tracer_attach_program(tracer, "sample_threads");
 }
 

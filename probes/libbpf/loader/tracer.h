@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
+#include "options.h"
 #include "shared_loops.h"
-#include "targets/targets.h"
 
 enum {
     CALL_PROGRAMS = 5
@@ -22,9 +22,8 @@ struct tracer {
     volatile struct loop *loops;
 };
 
-/* Follows the targets' threads from now on, but not yet their calls. Exits on failure. */
-void tracer_create(struct tracer *tracer, const struct options *options,
-                   const struct targets *targets);
+/* No thread is followed yet, and no call. Exits on failure. */
+void tracer_create(struct tracer *tracer, const struct options *options);
 void tracer_attach(struct tracer *tracer);
 /* Stops tracing calls, and with that what they cost every process on the host. */
 void tracer_detach(struct tracer *tracer);

@@ -1,13 +1,11 @@
 #include "loops/stalls.h"
 
 #include <bpf/libbpf.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <string.h>
 
 #include "output/json.h"
-#include "sockets/address.h"
-#include "stacks/frames.h"
+#include "output/losses.h"
+#include "stacks/inspector.h"
 #include "support/fail.h"
 
 enum {
@@ -17,35 +15,9 @@ enum {
 static struct kept_stall {
     struct stall stall;
     bool is_resolved;
-    char object[256];
-    struct frames frames;
+    struct answer answer;
 } kept[MAX_KEPT];
 static unsigned kept_count;
-
-static void name_object(char *name, size_t size, int pid, const struct object *object)
-{
-    if (object->family == AF_INET || object->family == AF_INET6) {
-        char peer[ADDRESS_BYTES];
-        format_address(peer, object->family, object->peer_address, object->peer_port);
-        if (object->peer_port)
-            snprintf(name, size, "socket to %s", peer);
-        else
-            snprintf(name, size, "socket on port %u", object->local_port);
-        return;
-    }
-    /* The whole path, if the descriptor is still the same file. Otherwise its last part. */
-    char link[64];
-    struct statx status;
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", pid, object->fd);
-    /* From the cache only: the target may be stalled on a file server that would hang us too. */
-    bool same = statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_INO, &status) == 0 &&
-                status.stx_ino == object->inode;
-    ssize_t length = same ? readlink(link, name, size - 1) : -1;
-    if (length > 0)
-        name[length] = '\0';
-    else
-        snprintf(name, size, "%.*s", FILE_NAME_BYTES, object->name);
-}
 
 /* The same stall seen earlier, else a free place, else a lesser stall, else NULL. */
 static struct kept_stall *place_for(const struct stall *stall)
@@ -74,17 +46,18 @@ static int keep(void *unused, void *data, size_t size)
     return 0;
 }
 
-static void resolve(struct kept_stall *place)
+static void resolve(struct kept_stall *place, uint64_t until_ns)
 {
-    const struct stall *stall = &place->stall;
-    place->object[0] = '\0';
-    if (stall->call && stall->object.inode)
-        name_object(place->object, sizeof place->object, stall->pid, &stall->object);
-    frames_resolve(&place->frames, stall->pid, &stall->stack);
-    place->is_resolved = true;
+    struct question question;
+    memset(&question, 0, sizeof question);
+    question.pid = place->stall.pid;
+    question.stack = place->stall.stack;
+    if (place->stall.call)
+        question.object = place->stall.object;
+    place->is_resolved = inspect(&question, &place->answer, until_ns);
 }
 
-void stalls_collect(const struct tracer *tracer)
+void stalls_collect(const struct tracer *tracer, uint64_t until_ns)
 {
     static struct ring_buffer *ring;
     if (!ring && !(ring = ring_buffer__new(tracer_map_fd(tracer, "stalls"), keep, NULL, NULL)))
@@ -93,7 +66,7 @@ void stalls_collect(const struct tracer *tracer)
     ring_buffer__consume(ring);
     for (struct kept_stall *each = kept; each < kept + kept_count; each++)
         if (!each->is_resolved)
-            resolve(each);
+            resolve(each, until_ns);
 }
 
 static void print_stall(const struct snapshot *snapshot, const struct kept_stall *kept_stall)
@@ -112,15 +85,19 @@ static void print_stall(const struct snapshot *snapshot, const struct kept_stall
         json_string("call", snapshot->call_names[stall->call]);
         json_uint("call_ns", stall->call_ns);
     }
-    if (*kept_stall->object)
-        json_string("object", kept_stall->object);
-    print_frames(&kept_stall->frames);
+    if (kept_stall->is_resolved) {
+        if (*kept_stall->answer.object)
+            json_string("object", kept_stall->answer.object);
+        print_frames(&kept_stall->answer.frames);
+    } else {
+        count_losses(LOSS_STACKS, 1);
+    }
     json_close('}');
 }
 
 void print_stalls(const struct snapshot *snapshot)
 {
-    stalls_collect(snapshot->tracer);
+    stalls_collect(snapshot->tracer, UINT64_MAX);
     if (!kept_count)
         return;
     json_open("stalls", '[');

@@ -4,5 +4,5 @@
 #include "calls/snapshot.h"
 
 /* Call it often: a stack can be resolved only while its process lives. */
-void stalls_collect(const struct tracer *tracer);
+void stalls_collect(const struct tracer *tracer, uint64_t until_ns);
 void print_stalls(const struct snapshot *snapshot);

@@ -3,14 +3,8 @@
 #include "loops/stalls.h"
 #include "output/histogram.h"
 #include "output/json.h"
+#include "output/losses.h"
 #include "sockets/listeners.h"
-
-static const char *const loss_names[LOSS_COUNT] = {
-    [LOSS_THREADS] = "threads_not_followed", [LOSS_CALLS] = "calls_of_too_many_kinds",
-    [LOSS_ERRORS] = "errors_not_counted",    [LOSS_RETURNS] = "returns_not_seen",
-    [LOSS_STALLS] = "stalls_not_kept",       [LOSS_ACCEPTS] = "accepts_without_a_listener",
-    [LOSS_MOVES] = "threads_moved_unseen",
-};
 
 static bool has_news(const struct cell_delta *cell)
 {
@@ -100,19 +94,6 @@ static void print_thread(const struct snapshot *snapshot, const struct thread_de
     json_close('}');
 }
 
-static void print_losses(const struct snapshot *snapshot, uint64_t stray_accepts)
-{
-    json_open("lost", '{');
-    for (int loss = 0; loss < LOSS_COUNT; loss++) {
-        uint64_t count = snapshot->lost[loss] + (loss == LOSS_ACCEPTS ? stray_accepts : 0);
-        if (count)
-            json_uint(loss_names[loss], count);
-    }
-    if (snapshot->skipped_runs)
-        json_uint("probe_runs_skipped", snapshot->skipped_runs);
-    json_close('}');
-}
-
 void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
 {
     json_begin_record("interval");
@@ -132,7 +113,7 @@ void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
     json_close('}');
 
     print_stalls(snapshot);
-    uint64_t stray_accepts = print_listeners(snapshot);
-    print_losses(snapshot, stray_accepts);
+    print_listeners(snapshot);
+    print_losses(snapshot->tracer);
     json_end_record();
 }

@@ -6,6 +6,7 @@
 #include "calls/totals.h"
 #include "output/histogram.h"
 #include "output/json.h"
+#include "output/losses.h"
 #include "sockets/holders.h"
 #include "sockets/queues.h"
 #include "support/allocation.h"
@@ -142,7 +143,7 @@ static void adopt(const struct accepting *accepting)
     }
 }
 
-uint64_t print_listeners(const struct snapshot *snapshot)
+void print_listeners(const struct snapshot *snapshot)
 {
     /* Listed before the sample, so that one that the sample lacks is closed, and not new. */
     struct accepting accepting;
@@ -163,5 +164,5 @@ uint64_t print_listeners(const struct snapshot *snapshot)
         if (!all_networks_open || !queues_find(accepting.inodes[i]))
             stray_accepts += discard_waits(accepting.inodes[i]);
     queues_end_interval();
-    return all_networks_open ? stray_accepts : 0;
+    count_losses(LOSS_ACCEPTS, all_networks_open ? stray_accepts : 0);
 }

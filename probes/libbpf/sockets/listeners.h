@@ -7,7 +7,7 @@ void listeners_start(const struct snapshot *snapshot);
 /* Looks at the queues, unless it has just done so. */
 void listeners_sample(void);
 /*
- * Prints nothing if a target's network namespace was closed to us at the start. Returns how many
- * accepts were on listeners that we never saw, such as one that opened and closed between samples.
+ * Prints nothing if a target's network namespace was closed to us at the start. Accepts on a
+ * listener that we never saw, such as one that opened and closed between samples, are losses.
  */
-uint64_t print_listeners(const struct snapshot *snapshot);
+void print_listeners(const struct snapshot *snapshot);

@@ -55,6 +55,7 @@ static void read_build_id(struct frame *frame, int pid, const struct mapping *ma
     int fd = open_if_regular(path);
     if (fd < 0)
         return;
+    elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
     GElf_Phdr segment;
     for (int i = 0; elf && gelf_getphdr(elf, i, &segment); i++) {

@@ -11,12 +11,14 @@
 
 static pthread_t sweeper;
 
-void following_prepare(const struct tracer *tracer)
+static void follow_processes(const struct tracer *tracer, const struct targets *targets)
 {
-    static const char *const names[] = {"on_cgroup_made", "on_cgroup_move", "on_birth_in_cgroup",
-                                        "sweep_cgroup"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        bpf_program__set_autoload(bpf_object__find_program_by_name(tracer->object, names[i]), true);
+    tracer_attach_program(tracer, "on_fork");
+    for (int i = 0; i < targets->count; i++)
+        if (bpf_map_update_elem(tracer_map_fd(tracer, "targets"), &targets->items[i].pid,
+                                &(__u8){1}, BPF_ANY))
+            fail("cannot store the targets: %m.");
+    tracer_seed(tracer, "seed_threads");
 }
 
 /* The kernel side may learn of a newer cgroup while we look, and then its id must stand. */
@@ -71,7 +73,7 @@ static void *sweep_on_request(void *tracer)
     return NULL;
 }
 
-void following_start(const struct tracer *tracer, const struct cgroup *cgroup)
+static void follow_cgroup(const struct tracer *tracer, const struct cgroup *cgroup)
 {
     tracer_attach_program(tracer, "on_cgroup_made");
     store_path(tracer, cgroup);
@@ -83,8 +85,19 @@ void following_start(const struct tracer *tracer, const struct cgroup *cgroup)
         fail("cannot start a thread. Raise the limit on processes.");
 }
 
-void following_stop(void)
+void following_start(const struct tracer *tracer, const struct options *options,
+                     const struct targets *targets)
 {
+    if (options->cgroup)
+        follow_cgroup(tracer, &targets->cgroup);
+    else
+        follow_processes(tracer, targets);
+}
+
+void following_stop(const struct options *options)
+{
+    if (!options->cgroup)
+        return;
     pthread_cancel(sweeper);
     pthread_join(sweeper, NULL);
 }

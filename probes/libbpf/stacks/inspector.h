@@ -1,0 +1,23 @@
+/*
+ * A child process that reads the target's mappings and files for us. A hung file system can hold
+ * such a read for good, and no signal ends it. The child holds nothing that keeps us attached.
+ */
+#pragma once
+
+#include "stacks/frames.h"
+
+struct question {
+    int pid;
+    struct object object;
+    struct stack stack;
+};
+
+struct answer {
+    char object[256];
+    struct frames frames;
+};
+
+/* Call it before any thread starts, or anything is loaded. */
+void inspector_start(void);
+/* False if there is no answer yet. Asking the same again carries on from there. */
+bool inspect(const struct question *question, struct answer *answer, uint64_t until_ns);
