@@ -100,6 +100,10 @@ def add_named(totals: dict[str, int], counts: Mapping[str, int]) -> dict[str, in
     return totals
 
 
+def _weigh_named(counts: Mapping[str, int], by: Weight) -> dict[str, int]:
+    return add_named({}, {name: round(count * by.work) for name, count in counts.items()})
+
+
 def add_rows(totals: dict[Key, Kind], rows: Mapping[Key, Kind]) -> dict[Key, Kind]:
     for key, row in rows.items():
         if key in totals:
@@ -137,9 +141,9 @@ Exact = Annotated[Count, Fold(operator.add)]
 Peak = Annotated[Count, Fold(max)]
 NamedWork = Annotated[
     dict[str, Count],
-    Fold(add_named, lambda counts, by: {name: round(n * by.work) for name, n in counts.items()}),
+    Fold(add_named, _weigh_named),
 ]
-NamedExact = Annotated[dict[str, Count], Fold(add_named, lambda counts, _: dict(counts))]
+NamedExact = Annotated[dict[str, Count], Fold(add_named, lambda counts, _: add_named({}, counts))]
 Buckets = Annotated[
     list[Annotated[tuple[Count, ...], Meta(min_length=2)]],
     Fold(add_runs, lambda runs, weight: scaled_runs(runs, weight.work)),

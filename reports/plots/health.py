@@ -120,7 +120,8 @@ def _keys(lines: int) -> list[Artist]:
 def _mark_stall(busy: Axes, longest: Axes, lane: Lane, stall: StallRecord, colour: str) -> None:
     """The shade is its length. The mark shows even where that is less than a pixel."""
     start_s = max(lane.seconds(stall.start_ns), lane.seconds(lane.steps[0].start_ns))
-    end_s = max(lane.seconds(stall.start_ns + stall.duration_ns), start_s)
+    end_ns = min(stall.start_ns + stall.duration_ns, lane.steps[-1].end_ns)
+    end_s = max(lane.seconds(end_ns), start_s)
     for axes in busy, longest:
         axes.axvspan(start_s, end_s, color=colour, alpha=0.15, linewidth=0)
     longest.plot((start_s + end_s) / 2, stall.duration_ns, color=colour, **_STALL_MARK)
