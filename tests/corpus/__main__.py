@@ -10,16 +10,13 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
-import pytest
-
+from corpus.attempts import HEADING, attempt
 from corpus.cases import CASES
-from corpus.judging import MS, judge
-from corpus.running import busy_process, read_witness, run_case, witness_path
+from corpus.running import read_witness, witness_path
 
 
 def positive(text):
@@ -54,34 +51,6 @@ def matching(patterns):
     return [name for name in CASES if any(fnmatch(name, glob) for glob in globs)]
 
 
-def describe(judgement):
-    clients = judgement.witness.figures[0]
-    times_ns = clients.percentile_ns(50), clients.percentile_ns(99), clients.longest_wait_ns
-    p50, p99, longest = ("-" if not each else f"{each / MS:.1f}" for each in times_ns)
-    found = [f"[{each}]" if each in judgement.excused else each for each in judgement.found]
-    return (
-        f"{','.join(judgement.case.must) or '-':<16} {','.join(found) or '-':<16} "
-        f"{clients.count:>6} {p50:>6} {p99:>6} {longest:>7} {judgement.witness.cpu:>4.0%}  "
-        + "; ".join(judgement.flaws + judgement.mistakes)
-    ).rstrip()
-
-
-def attempt(name, profile, is_live, has_neighbour):
-    """Returns the run's status, and the rest of its line."""
-    try:
-        if is_live:
-            witness_path(profile).unlink(missing_ok=True)
-            with busy_process(CASES[name].seconds + 60) if has_neighbour else nullcontext():
-                run_case(CASES[name], profile)
-        judgement = judge(profile)
-    except pytest.skip.Exception as reason:
-        return "skipped", str(reason)
-    except (Exception, pytest.fail.Exception) as error:
-        return "ERROR", f"{type(error).__name__}: {error}"
-    status = "UNFIT" if judgement.flaws else "WRONG" if judgement.mistakes else "ok"
-    return status, describe(judgement)
-
-
 def plan(options, folder):
     """Each run's case and profile."""
     names = matching(options.patterns)
@@ -97,10 +66,7 @@ def score(options, folder):
     runs = plan(options, folder)
     tallies = {"sick": Counter(), "healthy": Counter()}
     work = partial(attempt, is_live=not options.rejudge, has_neighbour=options.neighbour)
-    print(
-        f"{'':<7} {'case':<36} {'expected':<16} {'found':<16} "
-        f"{'count':>6} {'p50':>6} {'p99':>6} {'max ms':>7} {'CPU':>4}"
-    )
+    print(f"{'':<7} {'case':<36} {HEADING}")
     with ProcessPoolExecutor(options.j) as pool:
         results = pool.map(work, [name for name, _ in runs], [profile for _, profile in runs])
         for (name, profile), (status, rest) in zip(runs, results, strict=True):

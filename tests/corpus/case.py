@@ -14,7 +14,10 @@ SLOW = {"connections": 1, "request": b"slow\n", "requests": 3, "start_s": 0.2, "
 
 @dataclass(frozen=True, kw_only=True)
 class Harm:
-    """The least that a sick server must be seen to do, without loopprof's help."""
+    """The least that a sick server must be seen to do, without loopprof's help.
+
+    An empty one is for waste that is there by construction, and too small to show in these.
+    """
 
     # To the clients of the case's `load`.
     p50_ms: float = 0
@@ -33,6 +36,8 @@ class Case:
     load: dict = field(default_factory=PACED.copy)
     # Further groups, whose requests set off the fault or are slow by design.
     also: tuple[dict, ...] = ()
+    # One that runs, unmeasured, from before the recording until after it.
+    backdrop: dict | None = None
     seconds: float = 2
     flags: tuple[str, ...] = ()
 
@@ -68,3 +73,8 @@ class Case:
     cures: str | None = None
     # A public report of this kind of fault, on GitHub: owner/repository#number.
     source: str | None = None
+
+    @property
+    def fills_a_core(self):
+        needs_cpu = self.harm and self.harm.cpu >= 0.2
+        return bool(needs_cpu or "loop-saturated" in self.must + self.may)

@@ -93,7 +93,7 @@ LOOKALIKES = [
     healthy(
         "node-current-busy",
         Program("node-current", ms=1),
-        load={"connections": 8},
+        backdrop=CROWD,
         also=({"connections": 1, "reconnect": True, "requests": 1, "start_s": 0.5},),
         seconds=2,
         may=("loop-saturated",),

@@ -158,6 +158,7 @@ STALLS = [
         Program("c", "children,sleep", STALL_MS),
         load=RECONNECTING | {"start_s": 12},
         also=(SLOW | {"reconnect": True, "start_s": 12.2},),
+        flags=("-i", "0.5"),
         cue=True,
         seconds=14,
         script_only=True,
@@ -208,7 +209,7 @@ FULL_LOOPS = [
     ),
     saturated("asyncio-saturated", Program("asyncio", ms=3)),
     saturated("node-http-saturated", Program("node", "http", 3)),
-    saturated("go-saturated", Program("go", "one-proc", 3)),
+    saturated("go-saturated", Program("go", "one-proc", 3), load=CROWD | {"think_s": 0.002}),
     saturated("nginx-saturated", Program("nginx", ms=3), harm=Harm(p50_ms=10, cpu=0.5)),
     # An iteration takes over 100 ms, but only because so many are served in it.
     saturated(
@@ -274,7 +275,7 @@ WASTE = [
         Program("c", "ctl-churn"),
         load=BRISK,
         must=("ctl-churn",),
-        harm=Harm(cpu=0.01),
+        harm=Harm(),
         source="lpereira/lwan#125",
     ),
     Case(
@@ -289,7 +290,7 @@ WASTE = [
         Program("c", "herd"),
         load=RECONNECTING | {"connections": 1},
         must=("thundering-herd",),
-        harm=Harm(p50_ms=0.5),
+        harm=Harm(),
     ),
 ]
 
@@ -395,7 +396,7 @@ TWO_FAULTS = [
     ),
     blocked(
         "uvloop-short-sleeps-and-close-wait",
-        Program("uvloop", "short-sleeps,never-closes", 20),
+        Program("uvloop", "short-sleeps,never-closes", 25),
         load=FEW | {"reconnect": True},
         seconds=3,
         must=("loop-blocked", "close-wait-leak"),

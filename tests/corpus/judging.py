@@ -47,7 +47,7 @@ def _was_short_of_cpu(witness):
     return min(lost_ns, witness.run_delay_ns) >= STALL_NS
 
 
-def _is_excused(finding_id, case, witness, report):
+def is_excused(finding_id, case, witness, report):
     if finding_id == "cpu-starved":
         return _was_short_of_cpu(witness)
     # Where there is a real stall, a long delay is no sign of anything else.
@@ -119,7 +119,7 @@ def judge(profile):
     case = CASES[witness.case]
     found = list(dict.fromkeys(finding["id"] for finding in report["findings"]))
     unexpected = [each for each in found if each not in case.must + case.may]
-    excused = [each for each in unexpected if _is_excused(each, case, witness, report)]
+    excused = [each for each in unexpected if is_excused(each, case, witness, report)]
     named = [each for each in found if each not in excused]
     mistakes = list(_mistakes(case, witness, report, named))
     return Judgement(case, witness, found, excused, mistakes, list(_flaws(case, witness)))

@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -52,11 +53,30 @@ def busy_process(seconds, cpu=None):
     """Computes until the block ends, or at most for `seconds`."""
     pinned = [] if cpu is None else ["taskset", "-c", str(cpu)]
     script = f"while ((SECONDS < {int(seconds)})); do :; done"
-    with subprocess.Popen([*pinned, "bash", "-c", script]) as process:
+    # Linux may share a CPU between sessions first, and only then between their processes.
+    with subprocess.Popen([*pinned, "bash", "-c", script], start_new_session=True) as process:
         try:
             yield
         finally:
             process.kill()
+
+
+@contextmanager
+def _backdrop(server, options):
+    is_over = threading.Event()
+    with Clients(server.address, server.load(**options)) as clients:
+
+        def drive():
+            while not is_over.is_set():
+                clients.run(0.05)
+
+        clients.open()
+        (thread := threading.Thread(target=drive)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
 
 
 def _family(pid):
@@ -92,6 +112,8 @@ def _prepare(case, server, clients, stack):
             assert preparer.finish()[0].count == 1, "the server did not answer"
     if case.open_first:
         clients.open()
+    if case.backdrop:
+        stack.enter_context(_backdrop(server, case.backdrop))
     if case.rivals:
         cpu = max(os.sched_getaffinity(0))
         os.sched_setaffinity(server.pid, {cpu})

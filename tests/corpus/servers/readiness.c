@@ -246,13 +246,17 @@ static pid_t start_worker(void)
     return pid;
 }
 
-// `children`: on cue, 10,000 come and go. Then a worker that can stall replaces one that cannot.
+// `children`: on cue, 10,500 come and go. Then a worker that can stall replaces one that cannot.
 static void supervise_children(void)
 {
     is_stalling = false;
     pid_t first_worker = start_worker();
     wait_for_cue();
-    for (int i = 0; i < 10000; i++) {
+    double start_ms = clock_ms(CLOCK_MONOTONIC);
+    for (int i = 0; i < 10500; i++) {
+        // Slowly enough that a tracer tells each from the others.
+        while (clock_ms(CLOCK_MONOTONIC) < start_ms + i * 0.8)
+            sleep_ms(1);
         pid_t child = must(fork(), "fork");
         if (!child)
             _exit(epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, 0));

@@ -111,13 +111,13 @@ class LongPoll(OnlySlow):
 
 class ShortSleeps(Healthy):
     async def plain(self):
-        if next(self.numbers) % 2:
+        if next(self.numbers) % 3 == 0:
             time.sleep(SECONDS)
 
 
 class Awaits(Healthy):
     async def plain(self):
-        if next(self.numbers) % 2:
+        if next(self.numbers) % 3 == 0:
             await asyncio.sleep(SECONDS)
 
 
