@@ -64,6 +64,7 @@ class Case:
     ordered: bool = True
     # Patterns that the JSON of the first of `must` has to hold. UPSTREAM stands for that address.
     mentions: tuple[str, ...] = ()
+    # How many stalls the requests of the first group in `also` cause.
     stalls: int | None = None
     serving_rings: int | None = None
     # From when to when the fault lasted, in seconds from the clients' start.

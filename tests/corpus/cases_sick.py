@@ -87,6 +87,7 @@ STALLS = [
     stall(
         "asyncio-dies-in-stall",
         Program("asyncio", "dies", 700),
+        also=(SLOW | {"requests": 1},),
         flags=("-i", "10"),
         seconds=1.5,
         stalls=1,

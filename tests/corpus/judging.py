@@ -67,9 +67,12 @@ def _wrong_facts(case, witness, finding):
         if not re.search(pattern.replace("UPSTREAM", re.escape(witness.upstream or "")), text):
             yield f"{finding['id']} does not mention {pattern}"
     if case.stalls is not None:
+        # On a slow machine, time may run out before the last slow request is made.
+        slow = witness.figures[1]
+        true_count = case.stalls - (case.also[0]["requests"] - slow.count - len(slow.unanswered_ns))
         counted = finding["evidence"].get("stalls")
-        if counted != case.stalls and witness.overslept_ns < FELT_SHARE * STALL_NS:
-            yield f"{counted} stalls, not {case.stalls}"
+        if counted != true_count and witness.overslept_ns < FELT_SHARE * STALL_NS:
+            yield f"{counted} stalls, not {true_count}"
     if case.episode_s:
         ends_s = [
             round(_seconds_in(episode[end], witness), 1)

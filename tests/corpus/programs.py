@@ -135,8 +135,9 @@ def serving(program, folder):
         host = {"ipv4": "127.0.0.1", "ipv6": "::1", "unix": None}[program.family]
         address = (host, free_port()) if host else str(folder / "socket")
         command = _command(program, address, upstream and upstream.address_text, folder)
-        if not shutil.which(command[0]):
-            unavailable(f"{command[0]} is missing; `scripts/setup --test` gets it")
+        is_built = program.runtime != "java" or (BUILT / "Server.class").exists()
+        if not (is_built and shutil.which(command[0])):
+            unavailable(f"there is no {program.runtime} server; `scripts/setup --test` gets it")
         log = folder / "server.log"
         process = subprocess.Popen(
             [str(word) for word in command],
