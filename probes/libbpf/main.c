@@ -8,6 +8,7 @@
 #include "output/losses.h"
 #include "output/output.h"
 #include "sockets/listeners.h"
+#include "sockets/survey.h"
 #include "stacks/inspector.h"
 #include "support/clock.h"
 #include "support/fail.h"
@@ -31,6 +32,7 @@ static const char *record_intervals(const struct options *options, struct tracer
         /* The kernel keeps running totals, so a longer interval loses no count. */
         if (!reason && output_is_backed_up())
             continue;
+        survey_take(tracer, reason);
         const struct snapshot *snapshot = snapshot_take(tracer);
         if (reason) {
             tracer_detach(tracer);
@@ -46,6 +48,7 @@ static void record(const struct options *options, const struct targets *targets,
                    struct tracer *tracer)
 {
     output_start();
+    survey_start(tracer);
     /* The first snapshot finds the calls that threads are in; the second is the baseline. */
     listeners_start(snapshot_take(tracer));
     uint64_t start_ns = snapshot_take(tracer)->taken_ns;

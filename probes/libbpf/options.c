@@ -17,6 +17,8 @@ static const char usage[] =
     "  -d, --duration SECONDS   stop after this long (default: on Ctrl-C, or when the pids exit)\n"
     "  -i, --interval SECONDS   print a line this often (default: 1)\n"
     "      --no-children        leave out descendants\n"
+    "      --no-requests        leave out requests, peers and connections\n"
+    "      --stall-threshold D  the shortest stall, as in 20ms (default: 100ms)\n"
     "      --check              only find out whether the probe works on this host\n"
     "  -h, --help               show this text\n"
     "\n"
@@ -51,6 +53,17 @@ static uint64_t parse_seconds_as_ns(char flag, const char *text)
     return seconds * NS_PER_S + 0.5;
 }
 
+static uint64_t parse_threshold_ns(const char *text)
+{
+    char *unit;
+    double number = strtod(text, &unit);
+    bool is_seconds = strcmp(unit, "s") == 0 || (!*unit && strchr(text, '.'));
+    double ns = number * (strcmp(unit, "ms") == 0 ? NS_PER_MS : is_seconds ? NS_PER_S : 0);
+    if (!(ns >= NS_PER_MS && ns <= 3600.0 * NS_PER_S))
+        fail_with(EXIT_USAGE, "--stall-threshold takes from 1ms to 3600s, with its unit.");
+    return ns + 0.5;
+}
+
 void options_parse(struct options *options, int argc, char **argv)
 {
     static const struct option known[] = {
@@ -59,6 +72,8 @@ void options_parse(struct options *options, int argc, char **argv)
         {"duration", required_argument, NULL, 'd'},
         {"interval", required_argument, NULL, 'i'},
         {"no-children", no_argument, NULL, 'N'},
+        {"no-requests", no_argument, NULL, 'R'},
+        {"stall-threshold", required_argument, NULL, 'T'},
         {"check", no_argument, NULL, 'C'},
         {"help", no_argument, NULL, 'h'},
         /* These are between the probe and `loopprof record`, and may change. */
@@ -67,7 +82,8 @@ void options_parse(struct options *options, int argc, char **argv)
         {"first-window", required_argument, NULL, 'W'},
         {0},
     };
-    *options = (struct options){.interval_ns = NS_PER_S, .children = true};
+    *options = (struct options){
+        .interval_ns = NS_PER_S, .stall_ns = 100 * NS_PER_MS, .children = true, .requests = true};
     for (int flag; (flag = getopt_long(argc, argv, "p:d:i:h", known, NULL)) != -1;) {
         switch (flag) {
         case 'p':
@@ -84,6 +100,12 @@ void options_parse(struct options *options, int argc, char **argv)
             break;
         case 'N':
             options->children = false;
+            break;
+        case 'R':
+            options->requests = false;
+            break;
+        case 'T':
+            options->stall_ns = parse_threshold_ns(optarg);
             break;
         case 'C':
             options->check = true;

@@ -12,7 +12,9 @@ struct options {
     uint64_t duration_ns; /* 0 for no limit */
     uint64_t interval_ns;
     uint64_t first_window_ns; /* 0 to stay attached throughout */
+    uint64_t stall_ns;
     bool children;
+    bool requests;
     bool check;
     bool launched;
     bool supervised;

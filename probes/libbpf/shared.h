@@ -44,6 +44,8 @@ enum loss {
     LOSS_STALLS,
     LOSS_ACCEPTS,
     LOSS_MOVES,
+    LOSS_CONNECTIONS,
+    LOSS_POLLERS,
     LOSS_STACKS,
     LOSS_RUNS,
     LOSS_COUNT,
@@ -52,7 +54,12 @@ enum loss {
 struct settings {
     __u8 follow_children;
     __u8 adopt_calls; /* show the calls that threads were already in */
+    __u8 requests;
+    __u8 hears_any_arrival; /* and not only TCP's */
     __u32 probe_pid;
+    __u32 connect_number;
+    __u32 jiffy_ns;
+    __u64 stall_ns;
     __u8 traits[ABI_COUNT][MAX_NUMBER];
 };
 
@@ -66,11 +73,14 @@ struct globals {
     struct call_id calls[MAX_CALLS];
     __u32 pid_level; /* the depth of the probe's pid namespace */
     __u64 pid_namespace;
+    __u32 follows_turns; /* set once every program is attached, so that no turn is half seen */
+    __u32 generation;    /* changes when what a thread knows of its wait object may be stale */
     /* How many of each were ever handed out, past the reserved ones. May overshoot the limit. */
     __u64 calls_used, threads_used, cells_used, histograms_used;
     __u64 seeded_threads;
     __s64 live_threads;
     __u64 lost[LOSS_COUNT];
+    __u64 endpoints_used[3], pollers_made;
     /* How many threads have a state, by process. It rules out the rest with no helper call. */
     __u32 census[CENSUS_BUCKETS];
     /* Each is the address of a table of file operations, with a medium in its spare low bits. */
@@ -92,7 +102,11 @@ struct thread_slot {
     __u64 charged_ns;
     __u64 uncharged_ns; /* on a CPU, but kept out of the charge: steal, and on some kernels IRQs */
     __u64 switches;
-    __u64 signal_overflows;
+    __u64 signal_overflows, port_failures;
+    __u64 requests, queued_ns; /* of those that it read */
+    /* The last stretch in which, as it found, clients were kept waiting as long as a stall. */
+    __u64 late_since_ns, late_until_ns;
+    __u64 task;
 } __attribute__((aligned(64)));
 
 /* One thread's totals for one call. */
@@ -118,6 +132,11 @@ struct histogram {
     __u64 buckets[HISTOGRAM_BUCKETS];
 };
 
+/* Of the thread's cgroup or one above it. All are 0 if there is none. */
+struct quota {
+    __u64 quota_ns, period_ns, throttled_ns;
+};
+
 /* What a live thread has done that is not in its totals yet. */
 struct thread_sample {
     __u32 thread;
@@ -125,6 +144,10 @@ struct thread_sample {
     __u32 inherited;
     __u64 call_wall_ns, call_cpu_ns;
     __u64 charged_ns;
-    __u64 busy_ns, wait_ns; /* of its loop */
+    __u32 is_stopped;
+    /* The rest is of its loop. */
+    __u32 sleep_counter, grade, is_shared;
+    __u64 busy_ns, wait_ns, sleep_ns, run_delay_ns;
+    struct quota quota;
     char name[NAME_BYTES];
 };

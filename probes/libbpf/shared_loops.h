@@ -4,7 +4,7 @@
 #include "shared.h"
 
 enum {
-    STALL_NS = 100000000, /* the shortest iteration that is kept as a stall */
+    MAX_BLOCKS = 4096, /* kinds of them, within one interval */
     MAX_FRAMES = 32,
     MAX_LISTENERS = 256, /* that are accepted on within one interval */
     FILE_NAME_BYTES = 64,
@@ -21,12 +21,20 @@ enum part {
     PART_SIGWAIT,      /* a pointer */
     PART_URING_ENTER,
     PART_READ, /* the last that may be a wait: on a signalfd, it is */
-    PART_WRITE,
     PART_RECV,
+    PART_RECVMSG,
+    PART_SPLICE, /* both receives and sends */
+    PART_WRITE,
     PART_SEND,
+    PART_CONNECT,
+    PART_CLOSE,
+    PART_BIND,
     PART_ACCEPT,
     PART_EPOLL_CTL,
     PART_ON_FD, /* any other whose first argument is a descriptor */
+    PART_FUTEX,
+    PART_NEW_POLLER,
+    PART_RENUMBER, /* it may give a descriptor's number to another file */
     PART_EXEC,
 };
 
@@ -50,7 +58,18 @@ enum medium {
     MEDIUM_FILE,
     MEDIUM_OTHER,
     MEDIUM_COUNT,
-    MEDIUM_SIGNALFD, /* counted as other */
+    /* These are counted as other. */
+    MEDIUM_SIGNALFD,
+    MEDIUM_POLLER,
+    MEDIUM_PIPE,
+};
+
+/* What a wait object is known to watch. From GRADE_CONNECTIONS on, its loop serves clients. */
+enum grade {
+    GRADE_NONE,
+    GRADE_UNKNOWN, /* we cannot look inside it */
+    GRADE_CONNECTIONS,
+    GRADE_LISTENER,
 };
 
 /* docs/format.md says what each counts. */
@@ -75,7 +94,16 @@ enum loop_counter {
     LOOP_REPLIES,
     LOOP_SMALL_SENDS,
     LOOP_STALLS,
-    LOOP_READS, /* one for each medium */
+    LOOP_ZERO_TIMEOUTS,
+    LOOP_RING_CONTROLS,
+    LOOP_UNATTENDED_NS,
+    LOOP_IDLE_NS, /* these five are its sleeps */
+    LOOP_PARKED_NS,
+    LOOP_BLOCKED_NS,
+    LOOP_FAULT_NS,
+    LOOP_STOPPED_NS,
+    LOOP_THROTTLED_NS, /* the loader works it out */
+    LOOP_READS,        /* one for each medium */
     LOOP_WRITES = LOOP_READS + MEDIUM_COUNT,
     LOOP_FILE_NS = LOOP_WRITES + MEDIUM_COUNT,
     LOOP_COUNTERS,
@@ -92,6 +120,8 @@ struct object {
     __s32 fd;
     __u16 family; /* of a socket; otherwise 0 */
     __u16 local_port, peer_port;
+    __u8 medium;
+    __u8 is_client; /* a connection that the target accepted */
     __u8 peer_address[16];
     char name[FILE_NAME_BYTES];
 };
@@ -102,7 +132,10 @@ struct loop {
     __u64 busy_max_ns;    /* the loader swaps it for 0 each interval */
     __u64 listener_inode; /* where it last accepted */
     __u32 mechanism;
-    __s32 fd; /* the wait object, or -1 */
+    __s32 fd;     /* of the wait object, or -1 */
+    __u32 serial; /* likewise, or 0 */
+    __u8 grade, is_shared;
+    __u64 busy_since_ns; /* 0 unless it is in an iteration */
     __u32 busy_buckets[HISTOGRAM_BUCKETS];
 
     /* Evidence, in case this iteration turns out to be a stall. */
@@ -112,13 +145,27 @@ struct loop {
 
 struct stall {
     __u32 pid, tid;
-    __u32 ongoing;
+    __u32 slot, serial;
+    __u8 ongoing, is_fatal, grade, is_shared;
+    __u8 may_be_parked;
+    __u64 longest_turn_ns; /* with no client taken up or answered */
     __u64 start_ns, duration_ns, off_cpu_ns, run_delay_ns;
     __u64 transfers; /* on sockets: an iteration may be long only because it has much to do */
     __u64 call_ns;   /* of the longest call, if it took a millisecond */
     __u64 call;
     struct object object;
     struct stack stack;
+};
+
+/* A loop's sleeps in one call, on one thing. */
+struct block_key {
+    __u32 slot, call;
+    __u64 identity;
+};
+
+struct block {
+    __u64 sleeps, asleep_ns;
+    struct object object;
 };
 
 struct accept_waits {

@@ -10,6 +10,7 @@
 #include "output/interval.h"
 #include "output/json.h"
 #include "output/losses.h"
+#include "sockets/survey.h"
 #include "support/clock.h"
 #include "support/fail.h"
 #include "support/stops.h"
@@ -102,6 +103,7 @@ static void close_window(struct windows *windows)
     windows->closing_ns = monotonic_ns() - snapshot->taken_ns;
     set_open(windows, false);
     keep_unfinished_work(windows->tracer);
+    survey_take(windows->tracer, false);
     print_interval(snapshot, windows->edge_ns);
     windows->edge_ns = snapshot->taken_ns;
 }

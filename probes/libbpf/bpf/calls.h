@@ -31,8 +31,10 @@ static __always_inline void switch_in(struct thread_state *state, __u64 now_ns)
 {
     state->running_ns = state->switched_in_ns = now_ns;
     state->woke_in_cell = state->cell;
-    if (state->off_since_ns)
+    if (state->off_since_ns) {
         state->iteration.off_cpu_ns += now_ns - state->off_since_ns;
+        state->slept_ns = state->went_to_sleep ? now_ns - state->off_since_ns : 0;
+    }
     state->off_since_ns = 0;
 }
 
@@ -98,30 +100,43 @@ int on_enter(__u64 *args)
     }
     state->in_step = true;
     state->inherited = false;
+    struct pt_regs *regs = (struct pt_regs *)args[0];
+    enum part part = part_of(cell);
+    struct connection *connection = 0;
+    if (is_sending(part))
+        connection = prepare_send(task, state, regs, part);
+    else if (part == PART_CONNECT || part == PART_CLOSE)
+        begin_work(task, state, regs, part);
     /* The clock is read last here and first on return, to keep our own work out of the time. */
     state->running_ns = state->entered_ns = bpf_ktime_get_ns();
     barrier();
     state->cell = index;
-    if (may_be_wait(part_of(cell)))
-        enter_wait(task, state, (struct pt_regs *)args[0], part_of(cell), false);
+    if (connection)
+        begin_send(state, connection);
+    else if (may_be_wait(part))
+        enter_wait(task, state, regs, part, false);
     return 0;
 }
 
 SEC("tp_btf/sys_exit")
 int on_return(__u64 *args)
 {
+    struct pt_regs *regs = (struct pt_regs *)args[0];
+    long result = args[1];
+    if (result == -EAGAIN && settings.requests &&
+        saved_call_number(regs) == (int)settings.connect_number)
+        note_refusal(argument(regs, 1), (__u32)argument(regs, 2));
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread_state *state = state_of(task);
     if (!state)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
 
-    long result = args[1];
     __u32 index = state->cell;
     struct cell *cell = cell_at(index);
     if (!index || !cell) {
         if (state->in_step)
-            count_refused_call(task, state, (struct pt_regs *)args[0], result);
+            count_refused_call(task, state, regs, result);
         state->in_step |= state->newborn;
         return 0;
     }
@@ -135,10 +150,19 @@ int on_return(__u64 *args)
 
     enum part part = part_of(cell);
     if (part != PART_NONE && !state->waiting_since_ns)
-        note_work(task, state, (struct pt_regs *)args[0], part, result, wall_ns);
-    if (state->waiting_since_ns)
-        leave_wait(task, state, part, result, now_ns);
-    else if (state->loop_rank)
-        note_call_time(args, task, state, cell, wall_ns);
+        note_work(task, state, regs, cell, result, now_ns);
+    struct loop *loop = has_loop(state) ? loop_at(state->slot) : 0;
+    if (!loop)
+        return 0;
+    if (state->slept_ns)
+        count_sleep(task, state, loop, cell->call);
+    keep_up(task, state, loop);
+    if (state->waiting_since_ns) {
+        leave_wait(task, state, loop, part, result, now_ns);
+        return 0;
+    }
+    note_call_time(args, task, state, cell, wall_ns);
+    if (part == PART_FUTEX && state->loop.is_shared)
+        unpark(task, state, loop, now_ns);
     return 0;
 }

@@ -15,11 +15,6 @@ struct cgroup_root {
     int hierarchy_id;
 };
 
-struct cgroup_subsys_state {
-    struct cgroup *cgroup;
-    struct cgroup_subsys_state *parent;
-};
-
 struct cgroup {
     struct cgroup_subsys_state self;
     struct kernfs_node *kn;
@@ -30,10 +25,6 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 
-struct signal_struct {
-    int nr_threads;
-};
-
 #pragma clang attribute pop
 
 enum {
@@ -42,12 +33,7 @@ enum {
 
 MAPPED_ARRAY(struct cgroup_path, 1) cgroup_path SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, MAX_CGROUP_STEPS);
-    __type(key, struct cgroup_step);
-    __type(value, __u8);
-} cgroup_steps SEC(".maps");
+HASH(struct cgroup_step, __u8, MAX_CGROUP_STEPS) cgroup_steps SEC(".maps");
 
 /* Wakes the loader, to run sweep_cgroup(). The size is a page on any machine. */
 struct {

@@ -1,6 +1,7 @@
 /* What a thread's file descriptors refer to. */
 #pragma once
 
+#include "kernel_net.h"
 #include "maps.h"
 
 enum {
@@ -12,10 +13,9 @@ enum {
     CGROUP2_SUPER_MAGIC = 0x63677270,
     S_IFMT = 0170000,
     S_IFREG = 0100000,
+    S_IFIFO = 0010000,
     S_IFBLK = 0060000,
     O_NONBLOCK = 04000,
-    AF_INET = 2,
-    AF_INET6 = 10,
     MEDIUM_BITS = 7,
 };
 
@@ -28,29 +28,31 @@ static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
     return file;
 }
 
-static __always_inline struct sock *sock_of(struct file *file)
+/* For a file that is known to be a socket. */
+static __always_inline struct sock *sock_behind(struct file *file)
 {
-    if (BPF_CORE_READ(file, f_inode, i_sb, s_magic) != SOCKFS_MAGIC)
-        return 0;
     struct socket *socket = BPF_CORE_READ(file, private_data);
     return BPF_CORE_READ(socket, sk);
 }
 
-static __always_inline bool is_signalfd(struct file *file)
+static __always_inline enum medium anonymous_medium(struct file *file)
 {
     __u64 prefix = 0;
     bpf_probe_read_kernel(&prefix, sizeof prefix, BPF_CORE_READ(file, f_path.dentry, d_name.name));
-    return prefix == *(const __u64 *)"[signalfd]";
+    if (prefix == *(const __u64 *)"[eventpoll]" || prefix == *(const __u64 *)"[io_uring]")
+        return MEDIUM_POLLER;
+    return prefix == *(const __u64 *)"[signalfd]" ? MEDIUM_SIGNALFD : MEDIUM_OTHER;
 }
 
-static __noinline enum medium classify(struct file *file)
+VERIFIED_ONCE int classify(__u64 address)
 {
+    struct file *file = (struct file *)address;
     struct inode *inode = BPF_CORE_READ(file, f_inode);
     switch (BPF_CORE_READ(inode, i_sb, s_magic)) {
     case SOCKFS_MAGIC:
         return MEDIUM_SOCKET;
     case ANON_INODE_FS_MAGIC:
-        return is_signalfd(file) ? MEDIUM_SIGNALFD : MEDIUM_OTHER;
+        return anonymous_medium(file);
     case PROC_SUPER_MAGIC:
     case SYSFS_MAGIC:
     case CGROUP_SUPER_MAGIC:
@@ -58,13 +60,14 @@ static __noinline enum medium classify(struct file *file)
         return MEDIUM_OTHER;
     }
     __u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
+    if (type == S_IFIFO)
+        return MEDIUM_PIPE;
     return type == S_IFREG || type == S_IFBLK ? MEDIUM_FILE : MEDIUM_OTHER;
 }
 
 /* Files with the same operations are of one kind, and those take one read to find, not five. */
-static __always_inline enum medium medium_of(struct task_struct *task, __u32 fd)
+static __always_inline enum medium medium_of(struct file *file)
 {
-    struct file *file = file_at(task, fd);
     __u64 operations = (__u64)BPF_CORE_READ(file, f_op);
     if (!operations)
         return MEDIUM_OTHER;
@@ -72,24 +75,31 @@ static __always_inline enum medium medium_of(struct task_struct *task, __u32 fd)
     __u64 known = READ_ONCE(*entry);
     if ((known & ~MEDIUM_BITS) == operations)
         return known & MEDIUM_BITS;
-    enum medium medium = classify(file);
+    enum medium medium = classify((__u64)file) & MEDIUM_BITS;
     WRITE_ONCE(*entry, operations | medium);
     return medium;
 }
 
-static __noinline void describe(struct task_struct *task, int fd, struct object *object)
+static __always_inline struct sock *sock_of(struct file *file)
 {
-    struct file *file = file_at(task, fd);
-    object->fd = fd;
-    object->inode = BPF_CORE_READ(file, f_inode, i_ino);
-    bpf_probe_read_kernel_str(object->name, sizeof object->name,
-                              BPF_CORE_READ(file, f_path.dentry, d_name.name));
-    struct sock_common *sock = (struct sock_common *)sock_of(file);
-    object->family = BPF_CORE_READ(sock, skc_family);
-    object->local_port = BPF_CORE_READ(sock, skc_num);
-    object->peer_port = __builtin_bswap16(BPF_CORE_READ(sock, skc_dport));
-    if (object->family == AF_INET)
-        bpf_core_read(object->peer_address, 4, &sock->skc_daddr);
-    else if (bpf_core_field_exists(sock->skc_v6_daddr))
-        bpf_core_read(object->peer_address, 16, &sock->skc_v6_daddr);
+    return medium_of(file) == MEDIUM_SOCKET ? sock_behind(file) : 0;
+}
+
+static __always_inline __u64 inode_of(struct file *file)
+{
+    return BPF_CORE_READ(file, f_inode, i_ino);
+}
+
+/* For a task that is only an address, and may have been freed. */
+static __always_inline struct file *file_in(struct fdtable *table, __u32 fd)
+{
+    struct file *file = 0;
+    if (fd < BPF_CORE_READ(table, max_fds))
+        bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + fd);
+    return file;
+}
+
+static __always_inline struct file *own_file_at(__u32 fd)
+{
+    return file_at(bpf_get_current_task_btf(), fd);
 }

@@ -17,6 +17,18 @@ struct pt_regs {
     __u64 orig_x0, regs[31], pc;
 };
 
+struct list_head {
+    struct list_head *next;
+};
+
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
 struct super_block {
     unsigned long s_magic;
 };
@@ -45,6 +57,7 @@ struct file {
     const struct file_operations *f_op;
     unsigned int f_flags;
     void *private_data;
+    struct hlist_head *f_ep;
 };
 
 struct fdtable {
@@ -56,37 +69,26 @@ struct files_struct {
     struct fdtable *fdt;
 };
 
-struct in6_addr {
-    __u8 bytes[16];
-};
-
-struct sock_common {
-    __u32 skc_daddr;
-    __u16 skc_dport, skc_num;
-    unsigned short skc_family;
-    struct in6_addr skc_v6_daddr;
-};
-
-struct sock {
-    __u16 sk_protocol;
-};
-
-struct socket {
-    struct sock *sk;
-};
-
-struct tcp_sock {
-    struct {
-        __u64 time;
-    } rcvq_space;
-};
-
 struct kernel_siginfo {
     int si_code;
 };
 
 struct sched_info {
     unsigned long long run_delay;
+};
+
+struct rlimit {
+    unsigned long rlim_cur;
+};
+
+struct signal_struct {
+    int nr_threads;
+    struct rlimit rlim[1];
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
 };
 
 struct thread_info {
@@ -117,6 +119,8 @@ struct task_struct {
     struct files_struct *files;
     struct signal_struct *signal;
     struct css_set *cgroups;
+    struct task_group *sched_task_group;
+    struct io_uring_task *io_uring;
     int tgid;
     struct task_struct *real_parent;
     struct task_struct *group_leader;
@@ -139,14 +143,26 @@ struct bpf_iter__task {
 enum {
     TASK_RUNNING = 0,
     TASK_ASLEEP = 0x1 | 0x2, /* TASK_INTERRUPTIBLE, TASK_UNINTERRUPTIBLE */
+    TASK_UNINTERRUPTIBLE = 0x2,
+    TASK_STOPPED = 0x4 | 0x8, /* by a signal, or by a debugger */
     TASK_DEAD = 0x80,
     PF_EXITING = 0x4,
     PF_IO_WORKER = 0x10,
+    PF_SIGNALED = 0x400,
     PF_KTHREAD = 0x200000,
     EAGAIN = 11,
+    EINTR = 4,
+    EEXIST = 17,
+    EADDRINUSE = 98,
+    EADDRNOTAVAIL = 99,
+    EINPROGRESS = 115,
+    ERESTARTSYS = 512,
     ERESTART_RESTARTBLOCK = 516,
     MAX_ERRNO = 4095,
 };
+
+/* The verifier checks such a function once, however often it is called. It takes only numbers. */
+#define VERIFIED_ONCE __noinline
 
 #define READ_ONCE(field) (*(volatile typeof(field) *)&(field))
 #define WRITE_ONCE(field, value) (*(volatile typeof(field) *)&(field) = (value))
@@ -216,6 +232,14 @@ static __always_inline __u64 argument(struct pt_regs *regs, int index)
 #else
 #error "the probe supports x86-64 and arm64"
 #endif
+
+/* The verifier will not let a typed pointer pass for a number, until it has been copied. */
+static __always_inline __u64 as_number(const void *pointer)
+{
+    __u64 number;
+    bpf_probe_read_kernel(&number, sizeof number, &pointer);
+    return number;
+}
 
 /* The task's entry for the pid namespace at `level`, or NULL if it is above that one. */
 static __always_inline struct upid *upid_at_level(struct task_struct *task, __u32 level)

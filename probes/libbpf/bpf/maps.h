@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../shared_loops.h"
+#include "../shared_sockets.h"
 #include "kernel.h"
 
 /* From a wait's return to the next wait's entry. */
@@ -11,10 +12,35 @@ struct iteration {
     __u64 off_cpu_ns;
     __u64 next_sample_ns; /* 0 until the stack has been sampled */
     __u64 longest_call_ns;
+    __u64 turn_since_ns; /* when it last took up or answered a client */
+    __u64 longest_turn_ns;
     __u32 transfers;
     __u32 replying_on; /* one more than the socket of the last send, until a receive */
     __u16 longest_call;
     bool has_accepted;
+    bool may_be_parked; /* in a shared loop, it slept on a futex with the poller left to itself */
+};
+
+/* The wait object that a thread drives. */
+struct own_loop {
+    __u64 file; /* 0 for select, poll and signals, whose only object is the thread */
+    __s32 fd;
+    __u32 serial;
+    __u32 generation; /* when this was last checked */
+    __u8 mechanism;   /* MECHANISM_NONE unless it drives one */
+    __u8 grade;
+    __u8 pending_grade; /* from what it did, and so believed only once it waits again */
+    __u8 stray_waits;   /* on another object, since the last on this one */
+    bool is_registered; /* `fd` is an index among the thread's registered rings */
+    bool is_shared, may_sleep;
+};
+
+/* A send or a connect that is under way. */
+struct sending {
+    __u64 sock; /* 0 unless we follow it */
+    __u32 turn;
+    __u8 medium;
+    bool is_first; /* of a reply, or of what is asked of a peer */
 };
 
 /* Private to one traced thread. Having one is what makes a thread traced. */
@@ -35,7 +61,11 @@ struct thread_state {
     __u64 off_since_ns;     /* 0 while on a CPU */
     __u64 run_delay_seen_ns;
     __u64 walked_ns; /* when its stack was last taken on going to sleep */
+    __u64 slept_ns; /* its last time off a CPU, if that began with a sleep and is not yet counted */
+    struct sending sending;
+    __u32 owed_replies;
     __u32 futile_streak;
+    __u8 sleep_counter;
     __s32 sleeping_fd;
     bool wait_may_sleep;
     bool made_progress; /* it has slept or moved data since it entered the wait */
@@ -44,8 +74,8 @@ struct thread_state {
     /* From here on, it holds while calls are not traced too. */
     __u16 slot;
     bool exited;
-    __u8 loop_rank; /* 0 unless it drives a loop: see rank_of() */
-    __u32 claimed;  /* a fork and the seeding may both find a new thread */
+    struct own_loop loop;
+    __u32 claimed; /* a fork and the seeding may both find a new thread */
     __u32 in_census;
     __u64 settled_ns; /* how much of the kernel's charge is in the slot */
     __u16 cell_of_call[MAX_CALLS];
@@ -61,6 +91,14 @@ struct {
     __type(value, struct thread_state);
 } states SEC(".maps");
 
+#define HASH(key_type, value_type, count)                                                          \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_HASH);                                                           \
+        __uint(max_entries, count);                                                                \
+        __type(key, key_type);                                                                     \
+        __type(value, value_type);                                                                 \
+    }
+
 #define MAPPED_ARRAY(element, count)                                                               \
     struct {                                                                                       \
         __uint(type, BPF_MAP_TYPE_ARRAY);                                                          \
@@ -74,14 +112,11 @@ MAPPED_ARRAY(struct thread_slot, MAX_THREADS) threads SEC(".maps");
 MAPPED_ARRAY(struct cell, MAX_CELLS) cells SEC(".maps");
 MAPPED_ARRAY(struct histogram, MAX_HISTOGRAMS) histograms SEC(".maps");
 MAPPED_ARRAY(struct loop, MAX_THREADS) loops SEC(".maps");
+MAPPED_ARRAY(struct survey, 1) survey SEC(".maps");
 MAPPED_ARRAY(struct accept_waits, 1) no_accept_waits SEC(".maps"); /* zeros too many for a stack */
 
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, MAX_LISTENERS);
-    __type(key, __u64); /* the listener's inode */
-    __type(value, struct accept_waits);
-} accept_waits SEC(".maps");
+HASH(__u64, struct accept_waits, MAX_LISTENERS)
+accept_waits SEC(".maps"); /* by the listener's inode */
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -99,26 +134,11 @@ struct {
 FREE_LIST(MAX_THREADS) free_threads SEC(".maps");
 FREE_LIST(MAX_CELLS) free_cells SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, MAX_TARGETS);
-    __type(key, __u32);
-    __type(value, __u8);
-} targets SEC(".maps");
+HASH(__u32, __u8, MAX_TARGETS) targets SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, MAX_CALLS);
-    __type(key, struct call_id);
-    __type(value, __u32);
-} call_indexes SEC(".maps");
+HASH(struct call_id, __u32, MAX_CALLS) call_indexes SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, MAX_ERROR_KINDS);
-    __type(key, struct error_key);
-    __type(value, __u64);
-} errors SEC(".maps");
+HASH(struct error_key, __u64, MAX_ERROR_KINDS) errors SEC(".maps");
 
 /* The process's id, unlike the thread's, is the same after an exec from a thread. */
 static __always_inline __u32 *census_of(struct task_struct *task)
@@ -159,9 +179,40 @@ static __always_inline struct loop *loop_at(__u32 index)
     return bpf_map_lookup_elem(&loops, &index);
 }
 
+static __always_inline struct survey *the_survey(void)
+{
+    return bpf_map_lookup_elem(&survey, &(__u32){0});
+}
+
 static __always_inline enum part part_of(const struct cell *cell)
 {
     return cell->traits >> PART_SHIFT;
+}
+
+static __always_inline bool has_loop(const struct thread_state *state)
+{
+    return state->loop.mechanism != MECHANISM_NONE;
+}
+
+static __always_inline bool is_busy(const struct iteration *iteration)
+{
+    return iteration->busy_since_ns != 0;
+}
+
+static __always_inline __u64 least(__u64 one, __u64 other)
+{
+    return one < other ? one : other;
+}
+
+static __always_inline __u64 greatest(__u64 one, __u64 other)
+{
+    return one > other ? one : other;
+}
+
+/* 0 if they are in the wrong order, as times from two CPUs or two clocks can be. */
+static __always_inline __u64 time_between(__u64 start_ns, __u64 end_ns)
+{
+    return end_ns > start_ns ? end_ns - start_ns : 0;
 }
 
 static __always_inline void count_loss(enum loss loss)

@@ -2,7 +2,9 @@
 #include "calls.h"
 #include "cgroups.h"
 #include "gaps.h"
+#include "network.h"
 #include "scheduler.h"
+#include "survey.h"
 #include "threads.h"
 
 /* The kernel lets only GPL-compatible programs read its structures. */

@@ -71,17 +71,27 @@ static __always_inline void switch_loop_out(__u64 *args, struct task_struct *tas
     struct loop *loop = loop_at(state->slot);
     if (!loop)
         return;
-    __u64 run_delay_ns = run_delay_ns_of(task);
-    if (state->run_delay_seen_ns)
-        loop->counters[LOOP_RUN_DELAY_NS] += run_delay_ns - state->run_delay_seen_ns;
-    state->run_delay_seen_ns = run_delay_ns;
-
-    bool preempted = args[0];
-    state->off_since_ns = now_ns;
-    state->went_to_sleep = !preempted && task->__state != TASK_RUNNING;
-    state->made_progress |= state->went_to_sleep;
     struct cell *cell = cell_at(state->cell);
-    if (state->went_to_sleep && is_busy(&state->iteration) && state->cell && cell)
+    if (!cell)
+        return;
+    if (state->slept_ns)
+        count_sleep(task, state, loop, cell->call);
+    loop->counters[LOOP_RUN_DELAY_NS] += uncounted_run_delay_ns(task, state);
+    state->run_delay_seen_ns = run_delay_ns_of(task);
+
+    state->off_since_ns = now_ns;
+    if (!state->went_to_sleep)
+        return;
+    state->made_progress = true;
+    if (!state->waiting_since_ns && state->loop.generation != globals.generation)
+        check_loop(task, state, loop);
+    state->sleep_counter = reason_for_sleep(task, state, cell);
+    if (state->sleep_counter == LOOP_PARKED_NS && !state->iteration.may_be_parked)
+        park(task, state, loop);
+    /* A thread that sleeps in accept does not need the wait that it once made. */
+    if (state->cell && part_of(cell) == PART_ACCEPT)
+        state->loop.pending_grade = GRADE_NONE;
+    if (is_busy(&state->iteration) && state->cell)
         note_sleep_in_call(args, task, state, loop, cell);
 }
 
@@ -94,7 +104,9 @@ int on_switch(__u64 *args)
     if (leaving) {
         now_ns = bpf_ktime_get_ns();
         switch_out(previous, leaving, now_ns);
-        if (leaving->loop_rank)
+        bool preempted = args[0];
+        leaving->went_to_sleep = !preempted && previous->__state != TASK_RUNNING;
+        if (has_loop(leaving))
             switch_loop_out(args, previous, leaving, now_ns);
     }
     struct thread_state *arriving = state_of((struct task_struct *)args[2]);

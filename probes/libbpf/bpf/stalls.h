@@ -1,17 +1,12 @@
 /* Gathers evidence during an iteration, and sends it up if the iteration is a stall. */
 #pragma once
 
-#include "descriptors.h"
+#include "pollers.h"
 
 enum {
     NOTABLE_CALL_NS = 1000000,
     WALK_PERIOD_NS = 1000000,
 };
-
-static __always_inline bool is_busy(const struct iteration *iteration)
-{
-    return iteration->busy_since_ns != 0;
-}
 
 static __always_inline void take_stack(void *context, struct stack *stack)
 {
@@ -46,7 +41,8 @@ static __always_inline void note_call_time(void *context, struct task_struct *ta
     state->iteration.longest_call_ns = wall_ns;
     state->iteration.longest_call = cell->call;
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-    describe(task, descriptor_of_call(regs, part_of(cell)), &loop->longest_call_object);
+    int fd = descriptor_of_call(regs, part_of(cell));
+    describe(file_at(task, fd), fd, &loop->longest_call_object);
     take_stack(context, &loop->longest_call_stack);
 }
 
@@ -74,9 +70,28 @@ static __always_inline void copy_stack(struct stack *to, const struct stack *fro
     bpf_probe_read_kernel(to, sizeof *to, from);
 }
 
+/* A long iteration is a backlog, and no stall, if it keeps getting round to its clients. */
+static __always_inline void note_client_served(struct iteration *iteration, __u64 now_ns)
+{
+    __u64 since_ns = iteration->turn_since_ns ?: iteration->busy_since_ns;
+    iteration->longest_turn_ns = greatest(iteration->longest_turn_ns, now_ns - since_ns);
+    iteration->turn_since_ns = now_ns;
+}
+
+/* The loader takes a long stint in a shared loop for a stall only if it meets such a stretch. */
+static __always_inline void note_lateness(struct thread_slot *slot, __u64 since_ns, __u64 now_ns)
+{
+    if (time_between(since_ns, now_ns) < settings.stall_ns)
+        return;
+    if (since_ns > slot->late_until_ns || since_ns < slot->late_since_ns)
+        slot->late_since_ns = since_ns;
+    slot->late_until_ns = now_ns;
+}
+
 /* The longest call may be the one that the thread is still in. */
 static __always_inline void blame(struct stall *stall, struct task_struct *task,
-                                  struct thread_state *state, struct loop *loop, __u64 now_ns)
+                                  struct thread_state *state, struct loop *loop, __u64 now_ns,
+                                  bool is_in_call)
 {
     const struct stack *call_stack = &loop->longest_call_stack;
     stall->call = state->iteration.longest_call;
@@ -85,12 +100,13 @@ static __always_inline void blame(struct stall *stall, struct task_struct *task,
 
     struct cell *cell = cell_at(state->cell);
     __u64 unfinished_ns = now_ns - state->entered_ns;
-    if (stall->ongoing && cell && cell->call && (__s64)unfinished_ns > (__s64)stall->call_ns &&
+    if (is_in_call && cell && cell->call && (__s64)unfinished_ns > (__s64)stall->call_ns &&
         unfinished_ns >= NOTABLE_CALL_NS) {
         bool asleep = task->__state & TASK_ASLEEP;
         stall->call = cell->call;
         stall->call_ns = unfinished_ns;
-        describe(task, asleep ? state->sleeping_fd : -1, &stall->object);
+        int fd = asleep ? state->sleeping_fd : -1;
+        describe(file_at(task, fd), fd, &stall->object);
         call_stack = asleep ? &loop->sleeping_stack : 0;
     }
 
@@ -102,9 +118,16 @@ static __always_inline void blame(struct stall *stall, struct task_struct *task,
         copy_stack(&stall->stack, call_stack);
 }
 
+enum ending {
+    ENDING_NONE,
+    ENDING_WAIT,
+    ENDING_DEATH,
+};
+
 static __noinline void send_stall(struct task_struct *task, struct thread_state *state,
-                                  __u64 start_ns, __u64 now_ns, bool ongoing)
+                                  __u64 start_ns, __u64 now_ns, enum ending ending)
 {
+    bool ongoing = ending == ENDING_NONE;
     struct loop *loop = loop_at(state->slot);
     struct thread_slot *slot = slot_at(state->slot);
     if (!loop || !slot)
@@ -117,7 +140,13 @@ static __noinline void send_stall(struct task_struct *task, struct thread_state 
     __u64 off_since_ns = state->off_since_ns;
     stall->pid = slot->pid;
     stall->tid = slot->tid;
+    stall->slot = state->slot;
+    stall->serial = state->loop.serial;
     stall->ongoing = ongoing;
+    stall->is_fatal = ending == ENDING_DEATH;
+    stall->grade = greatest(state->loop.grade, state->loop.pending_grade);
+    stall->is_shared = state->loop.is_shared;
+    stall->may_be_parked = state->iteration.may_be_parked;
     stall->start_ns = start_ns;
     stall->duration_ns = now_ns - start_ns;
     stall->off_cpu_ns = state->iteration.off_cpu_ns;
@@ -128,7 +157,10 @@ static __noinline void send_stall(struct task_struct *task, struct thread_state 
             stall->run_delay_ns += now_ns - off_since_ns;
     }
     stall->transfers = state->iteration.transfers;
-    blame(stall, task, state, loop, now_ns);
+    stall->longest_turn_ns =
+        greatest(state->iteration.longest_turn_ns,
+                 time_between(state->iteration.turn_since_ns ?: start_ns, now_ns));
+    blame(stall, task, state, loop, now_ns, ending != ENDING_WAIT);
     bpf_ringbuf_submit(stall, BPF_RB_NO_WAKEUP);
 }
 
@@ -145,7 +177,7 @@ int on_timer(__u64 *args)
     __u64 since_ns = state->iteration.busy_since_ns;
     __u64 busy_ns = bpf_ktime_get_ns() - since_ns;
     struct loop *loop = loop_at(state->slot);
-    if (!since_ns || !loop || busy_ns < (state->iteration.next_sample_ns ?: STALL_NS / 2))
+    if (!since_ns || !loop || busy_ns < (state->iteration.next_sample_ns ?: settings.stall_ns / 2))
         return 0;
     state->iteration.next_sample_ns = 2 * busy_ns;
     take_stack(args, &loop->sampled_stack);

@@ -1,6 +1,7 @@
 /* Decides which threads are traced, and follows them from birth to death. */
 #pragma once
 
+#include "quotas.h"
 #include "scheduler.h"
 
 enum {
@@ -11,12 +12,7 @@ enum {
  * The slots of threads that have exited, by the address of their task. on_free() runs in a soft
  * interrupt, and up to Linux 6.1 finds no task storage if it interrupted another use of it.
  */
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, MAX_THREADS);
-    __type(key, __u64);
-    __type(value, __u32);
-} dying SEC(".maps");
+HASH(__u64, __u32, MAX_THREADS) dying SEC(".maps");
 
 static __always_inline void read_name(char *name, struct task_struct *task)
 {
@@ -69,6 +65,7 @@ static __always_inline struct thread_state *start_tracing(struct task_struct *ta
     slot->pid = visible_pid(task);
     slot->tid = visible_tid(task);
     slot->born_ns = task->start_time;
+    slot->task = as_number(task);
     read_name(slot->name, task);
     __sync_lock_test_and_set(&slot->state, SLOT_IN_USE); /* an exchange orders stores on arm64 */
     state->slot = index;
@@ -106,6 +103,41 @@ int seed_threads(struct bpf_iter__task *context)
     return 0;
 }
 
+/* A loop that another thread has closed has ended. That shows only if we look. */
+static __noinline void sample_loop(struct thread_sample *sample, struct task_struct *task,
+                                   struct thread_state *state)
+{
+    struct loop *loop = loop_at(state->slot);
+    struct thread_slot *slot = slot_at(state->slot);
+    if (!loop || !slot || !has_loop(state))
+        return;
+    check_loop(task, state, loop);
+    if (!has_loop(state))
+        return;
+    __u64 busy_since_ns = READ_ONCE(state->iteration.busy_since_ns);
+    __u64 waiting_since_ns = READ_ONCE(state->waiting_since_ns);
+    __u64 now_ns = bpf_ktime_get_ns();
+    if (waiting_since_ns) {
+        sample->wait_ns = waited_ns_of(state, now_ns - waiting_since_ns, now_ns);
+        sample->busy_ns = now_ns - waiting_since_ns - sample->wait_ns;
+    } else if (busy_since_ns) {
+        sample->busy_ns = now_ns - busy_since_ns;
+    }
+    sample->grade = state->loop.grade;
+    sample->is_shared = state->loop.is_shared;
+    sample->sleep_counter = sleep_counter_of(state);
+    sample->sleep_ns = uncounted_sleep_ns(task, state, now_ns);
+    sample->run_delay_ns = uncounted_run_delay_ns(task, state);
+    read_quota(&sample->quota, task);
+    if (!busy_since_ns || now_ns - busy_since_ns < settings.stall_ns)
+        return;
+    send_stall(task, state, busy_since_ns, now_ns, ENDING_NONE);
+    struct poller *poller = state->loop.is_shared ? poller_at(state->loop.file) : 0;
+    __u64 late_since_ns = poller ? unattended_since_ns(state, poller, now_ns) : 0;
+    if (late_since_ns)
+        note_lateness(slot, late_since_ns, now_ns);
+}
+
 SEC("iter/task")
 int sample_threads(struct bpf_iter__task *context)
 {
@@ -124,13 +156,9 @@ int sample_threads(struct bpf_iter__task *context)
     sample.inherited = state->inherited;
     __u64 entered_ns = READ_ONCE(state->entered_ns), running_ns = READ_ONCE(state->running_ns);
     __u64 settled_ns = READ_ONCE(state->settled_ns);
-    __u64 busy_since_ns = READ_ONCE(state->iteration.busy_since_ns);
-    __u64 waiting_since_ns = READ_ONCE(state->waiting_since_ns);
     __u64 now_ns = bpf_ktime_get_ns();
-    sample.busy_ns = busy_since_ns ? now_ns - busy_since_ns : 0;
-    sample.wait_ns = waiting_since_ns ? now_ns - waiting_since_ns : 0;
-    if (sample.busy_ns >= STALL_NS)
-        send_stall(task, state, busy_since_ns, now_ns, true);
+    sample.is_stopped = task->__state & TASK_STOPPED;
+    sample_loop(&sample, task, state);
     if (sample.cell) {
         sample.call_wall_ns = now_ns - entered_ns;
         sample.call_cpu_ns = running_ns ? now_ns - running_ns : 0;
@@ -149,7 +177,7 @@ int forget_calls(struct bpf_iter__task *context)
     struct thread_state *state = task ? state_of(task) : 0;
     if (!state)
         return 0;
-    abandon_iteration(state);
+    abandon_iteration(task, state);
     __builtin_memset(state, 0, __builtin_offsetof(struct thread_state, slot));
     return 0;
 }
@@ -188,7 +216,8 @@ static __always_inline void note_exit(struct task_struct *task, struct thread_st
     if (state->exited || !slot)
         return;
     state->exited = true;
-    abandon_iteration(state);
+    if (has_loop(state))
+        end_loop(task, state);
     if (state->slot != OTHER_THREADS)
         read_name(slot->name, task);
     __sync_fetch_and_add(&globals.live_threads, -1);

@@ -1,25 +1,24 @@
-/* Finds each thread's event loop, and times its iterations from wait to wait. */
+/* Decides which of a thread's waits are its event loop. Any other is a call like the rest. */
 #pragma once
 
-#include "cells.h"
-#include "stalls.h"
+#include "iterations.h"
+#include "sets.h"
 
 enum {
     IORING_ENTER_GETEVENTS = 1,
+    IORING_ENTER_REGISTERED_RING = 16,
     SIGIO = 29,
     SIGRTMIN = 32,
-    SIGNALFD_SIGINFO_BYTES = 128,
-    /* A futile iteration neither sleeps, nor moves data, nor lasts long enough to be computing. */
-    FUTILE_BUSY_NS = 100000,
-    /* Healthy loops have them too, but not this many in a row. */
-    FUTILE_STREAK = 16,
+    /* After this many waits elsewhere with none on its own object, a thread has left that. */
+    STRAY_WAITS = 16,
 };
 
 struct wait {
-    enum mechanism mechanism;
+    __u64 file;
     int fd;
-    bool may_sleep;
     __u32 scanned;
+    __u8 mechanism, grade;
+    bool may_sleep, is_registered;
 };
 
 static __always_inline bool allows_sleep(__u64 timeout_address)
@@ -30,99 +29,210 @@ static __always_inline bool allows_sleep(__u64 timeout_address)
     return timeout[0] | timeout[1];
 }
 
-static __always_inline struct wait wait_of(struct pt_regs *regs, enum part part,
-                                           const struct loop *loop)
+static __always_inline bool serves(enum grade grade)
 {
-    int first = argument(regs, 0);
-    switch (part) {
-    case PART_EPOLL_WAIT:
-        return (struct wait){MECHANISM_EPOLL, first, (int)argument(regs, 3), 0};
-    case PART_EPOLL_PWAIT2:
-        return (struct wait){MECHANISM_EPOLL, first, allows_sleep(argument(regs, 3)), 0};
-    case PART_POLL:
-        return (struct wait){MECHANISM_POLL, -1, (int)argument(regs, 2), argument(regs, 1)};
-    case PART_PPOLL:
-        return (struct wait){MECHANISM_POLL, -1, allows_sleep(argument(regs, 2)),
-                             argument(regs, 1)};
-    case PART_SELECT:
-        return (struct wait){MECHANISM_SELECT, -1, allows_sleep(argument(regs, 4)), first};
-    case PART_URING_ENTER:
-        if (argument(regs, 3) & IORING_ENTER_GETEVENTS)
-            return (struct wait){MECHANISM_URING, first, (int)argument(regs, 2), 0};
-        break;
-    /* Only what these two return can make a loop of them: see start_signal_loop(). */
-    case PART_SIGWAIT:
-        if (loop->mechanism == MECHANISM_SIGNALS)
-            return (struct wait){MECHANISM_SIGNALS, -1, allows_sleep(argument(regs, 2)), 0};
-        break;
-    default:
-        if (loop->mechanism == MECHANISM_SIGNALFD && loop->fd == first)
-            return (struct wait){MECHANISM_SIGNALFD, first, true, 0};
+    return grade >= GRADE_CONNECTIONS;
+}
+
+static __always_inline bool has_own_set(enum mechanism mechanism)
+{
+    return mechanism == MECHANISM_SELECT || mechanism == MECHANISM_POLL;
+}
+
+static __always_inline void raise_grade(struct thread_state *state, struct loop *loop, __u8 grade)
+{
+    if (grade > state->loop.grade)
+        loop->grade = state->loop.grade = grade;
+}
+
+/* Catches up with what has become of the thread's wait object. Its loop ends if that is closed. */
+static __noinline void check_loop(struct task_struct *task, struct thread_state *state,
+                                  struct loop *loop)
+{
+    struct own_loop *own = &state->loop;
+    own->generation = READ_ONCE(globals.generation);
+    if (!has_loop(state) || !own->file)
+        return;
+    struct file *file =
+        own->is_registered ? registered_ring(task, own->fd) : file_at(task, own->fd);
+    struct poller *poller = poller_at(own->file);
+    struct survey *survey = the_survey();
+    if ((__u64)file != own->file || (poller ? poller->serial : 0) != own->serial) {
+        /* A wait holds its object open. */
+        if (!state->waiting_since_ns) {
+            abandon_iteration(task, state);
+            own->mechanism = MECHANISM_NONE;
+        }
+    } else if (poller && survey) {
+        poller->surveyed_in = survey->number;
+        raise_grade(state, loop, poller->grade);
+        loop->is_shared = own->is_shared = poller->is_shared;
     }
-    return (struct wait){MECHANISM_NONE, -1, false, 0};
 }
 
-/*
- * A thread may make several kinds of wait. The loop's is the one that may sleep, and among those
- * the most scalable: a resolver's poll inside an epoll loop is an ordinary call, and can stall it.
- */
-static __always_inline __u8 rank_of(const struct wait *wait)
+static __always_inline void keep_up(struct task_struct *task, struct thread_state *state,
+                                    struct loop *loop)
 {
-    /* Polling one descriptor is a blocking read with a timeout. */
-    if (wait->fd < 0 && wait->mechanism != MECHANISM_SIGNALS && wait->scanned < 2)
-        return 0;
-    __u8 scalability = wait->mechanism >= MECHANISM_URING ? wait->mechanism : 1;
-    return scalability + (wait->may_sleep ? MECHANISM_COUNT : 0);
+    if (state->loop.generation != READ_ONCE(globals.generation))
+        check_loop(task, state, loop);
 }
 
-static __always_inline bool belongs_to_loop(struct thread_state *state, struct loop *loop,
-                                            const struct wait *wait)
+static __always_inline void describe_ring_wait(struct wait *wait, struct task_struct *task,
+                                               struct pt_regs *regs, struct loop *loop)
 {
-    if (wait->mechanism == MECHANISM_NONE)
+    __u32 submitted = argument(regs, 1), awaited = argument(regs, 2), flags = argument(regs, 3);
+    if (!(flags & IORING_ENTER_GETEVENTS))
+        return;
+    wait->is_registered = flags & IORING_ENTER_REGISTERED_RING;
+    struct file *file =
+        wait->is_registered ? registered_ring(task, wait->fd) : file_at(task, wait->fd);
+    if (submitted && submitted == awaited && is_control_ring(file)) {
+        loop->counters[LOOP_RING_CONTROLS]++;
+        return;
+    }
+    wait->mechanism = MECHANISM_URING;
+    wait->file = (__u64)file;
+    wait->may_sleep = awaited;
+}
+
+/* The memory of a thread that we found asleep is not ours to read, so its sets stay unknown. */
+static __always_inline void describe_set_wait(struct wait *wait, struct pt_regs *regs,
+                                              enum part part, bool asleep)
+{
+    __u64 first = argument(regs, 0), second = argument(regs, 1), third = argument(regs, 2);
+    wait->fd = -1;
+    if (part == PART_SELECT) {
+        wait->mechanism = MECHANISM_SELECT;
+        wait->may_sleep = allows_sleep(argument(regs, 4));
+        wait->scanned = asleep ? (__u32)first : (__u32)count_in_select_sets(second, third, first);
+    } else {
+        wait->mechanism = MECHANISM_POLL;
+        wait->may_sleep = part == PART_POLL ? (int)third : allows_sleep(third);
+        wait->scanned = second;
+    }
+    if (!asleep && wait->scanned <= SMALL_SET)
+        wait->grade = part == PART_SELECT ? grade_of_select_set(second, first)
+                                          : grade_of_poll_set(first, second);
+}
+
+static __noinline void describe_wait(struct wait *wait, struct task_struct *task,
+                                     struct thread_state *state, enum part part, bool asleep)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    struct loop *loop = loop_at(state->slot);
+    *wait = (struct wait){.fd = argument(regs, 0), .grade = GRADE_UNKNOWN, .may_sleep = true};
+    if (part == PART_EPOLL_WAIT || part == PART_EPOLL_PWAIT2) {
+        __u64 timeout = argument(regs, 3);
+        struct file *file = file_at(task, wait->fd);
+        struct poller *poller = poller_at((__u64)file);
+        wait->mechanism = medium_of(file) == MEDIUM_POLLER ? MECHANISM_EPOLL : MECHANISM_NONE;
+        wait->file = (__u64)file;
+        wait->grade = poller ? poller->grade : GRADE_NONE;
+        wait->may_sleep = part == PART_EPOLL_WAIT ? (int)timeout : allows_sleep(timeout);
+    } else if (part == PART_URING_ENTER && loop) {
+        describe_ring_wait(wait, task, regs, loop);
+    } else if (part <= PART_SELECT) {
+        describe_set_wait(wait, regs, part, asleep);
+    } else if (part == PART_SIGWAIT && state->loop.mechanism == MECHANISM_SIGNALS) {
+        /* Only what this and read return can make a loop of them: see start_signal_loop(). */
+        wait->mechanism = MECHANISM_SIGNALS;
+        wait->may_sleep = allows_sleep(argument(regs, 2));
+    } else if (part == PART_READ) {
+        wait->mechanism = MECHANISM_SIGNALFD;
+    }
+    wait->may_sleep |= asleep;
+}
+
+/* Polling one descriptor is a blocking read with a timeout, unless it is a listener. */
+static __always_inline bool could_be_loop(const struct wait *wait)
+{
+    return !has_own_set(wait->mechanism) || wait->scanned > 1 || wait->grade == GRADE_LISTENER;
+}
+
+static __always_inline bool is_on_own_object(const struct own_loop *own, const struct wait *wait)
+{
+    if (!has_own_set(wait->mechanism))
+        return wait->mechanism == own->mechanism && wait->file == own->file;
+    if (!has_own_set(own->mechanism))
         return false;
-    __u8 rank = rank_of(wait);
-    if (rank > state->loop_rank) {
-        state->loop_rank = rank;
-        loop->fd = wait->fd;
-        loop->mechanism = wait->mechanism;
-        /* Until now we took the real waits for work. */
-        state->iteration.busy_since_ns = 0;
-    }
-    return state->loop_rank && (rank == state->loop_rank || wait->mechanism == loop->mechanism);
+    /* A resolver's poll, or one on a child's pipes, watches none of the loop's clients. */
+    return !serves(own->grade) || (wait->grade != GRADE_NONE && could_be_loop(wait)) ||
+           wait->grade == own->grade;
 }
 
-static __always_inline void end_iteration(struct task_struct *task, struct thread_state *state,
-                                          struct loop *loop, __u64 now_ns)
+static __always_inline __u8 scalability_of(enum mechanism mechanism)
 {
-    __u64 since_ns = state->iteration.busy_since_ns, busy_ns = now_ns - since_ns;
-    WRITE_ONCE(state->iteration.busy_since_ns, 0);
-    barrier();
-    loop->counters[LOOP_BUSY_NS] += busy_ns;
-    loop->busy_buckets[bucket_of(busy_ns)]++;
-    if (busy_ns > loop->busy_max_ns)
-        loop->busy_max_ns = busy_ns;
-
-    if (state->made_progress || busy_ns > FUTILE_BUSY_NS) {
-        state->futile_streak = 0;
-    } else if (++state->futile_streak > FUTILE_STREAK) {
-        loop->counters[LOOP_FUTILE_ITERATIONS]++;
-        loop->counters[LOOP_FUTILE_NS] += now_ns - state->last_wait_ns;
-    }
-    if (busy_ns >= STALL_NS) {
-        loop->counters[LOOP_STALLS]++;
-        send_stall(task, state, since_ns, now_ns, false);
-    }
+    return mechanism >= MECHANISM_URING ? mechanism : 0;
 }
 
-static __always_inline void begin_waiting(struct task_struct *task, struct thread_state *state,
-                                          struct loop *loop, bool may_sleep)
+static __always_inline bool takes_over(struct own_loop *own, const struct wait *wait)
 {
-    __u64 now_ns = state->entered_ns;
-    if (is_busy(&state->iteration))
-        end_iteration(task, state, loop, now_ns);
-    state->made_progress = false;
-    state->wait_may_sleep = may_sleep;
-    state->last_wait_ns = state->waiting_since_ns = now_ns;
+    if (!could_be_loop(wait))
+        return false;
+    if (own->mechanism == MECHANISM_NONE)
+        return true;
+    /* Clients wait while the thread is elsewhere, however long it stays. */
+    if (serves(own->grade) && wait->grade == GRADE_NONE)
+        return false;
+    bool is_better = serves(wait->grade)
+                         ? wait->grade > own->grade
+                         : !serves(own->grade) &&
+                               scalability_of(wait->mechanism) > scalability_of(own->mechanism);
+    /* A wait that never sleeps is nested in one that does. */
+    if (wait->may_sleep && (is_better || !own->may_sleep))
+        return true;
+    return (!serves(own->grade) || wait->grade >= own->grade) && ++own->stray_waits >= STRAY_WAITS;
+}
+
+static __noinline void start_loop(struct thread_state *state, struct loop *loop,
+                                  const struct wait *wait)
+{
+    struct poller *poller = wait->file ? poller_for(wait->file) : 0;
+    if (poller && __sync_val_compare_and_swap(&poller->first_slot, 0, state->slot) &&
+        poller->first_slot != state->slot && !poller->is_shared) {
+        poller->is_shared = true;
+        renew_generation();
+    }
+    /* Until now we took the real waits for work. */
+    drop_iteration(state, loop);
+    state->loop = (struct own_loop){
+        .file = wait->file,
+        .fd = wait->fd,
+        .serial = poller ? poller->serial : 0,
+        .generation = globals.generation - 1,
+        .mechanism = wait->mechanism,
+        .grade = wait->grade,
+        .is_registered = wait->is_registered,
+        .is_shared = poller && poller->is_shared,
+    };
+    loop->fd = wait->mechanism == MECHANISM_SIGNALS || wait->is_registered ? -1 : wait->fd;
+    loop->serial = state->loop.serial;
+    loop->grade = wait->grade;
+    loop->is_shared = state->loop.is_shared;
+    loop->mechanism = wait->mechanism;
+}
+
+/* Returns whether the wait may sleep, or -1 if it is not the loop's. */
+static __noinline int find_loop(struct task_struct *task, struct thread_state *state,
+                                struct loop *loop, enum part part, bool asleep)
+{
+    struct wait wait;
+    describe_wait(&wait, task, state, part, asleep);
+    if (wait.mechanism == MECHANISM_NONE)
+        return -1;
+    if (!is_on_own_object(&state->loop, &wait)) {
+        check_loop(task, state, loop);
+        if (!takes_over(&state->loop, &wait))
+            return -1;
+        start_loop(state, loop, &wait);
+    }
+    if (has_own_set(wait.mechanism) && !(asleep && part == PART_SELECT))
+        loop->counters[LOOP_SCANNED] += wait.scanned;
+    /* A set that we could look into says more than an earlier one that we could not. */
+    if (wait.grade == GRADE_NONE && state->loop.grade == GRADE_UNKNOWN)
+        loop->grade = state->loop.grade = GRADE_NONE;
+    raise_grade(state, loop, greatest(wait.grade, state->loop.pending_grade));
+    return wait.may_sleep;
 }
 
 static __always_inline bool may_be_wait(enum part part)
@@ -133,71 +243,48 @@ static __always_inline bool may_be_wait(enum part part)
 static __always_inline void enter_wait(struct task_struct *task, struct thread_state *state,
                                        struct pt_regs *regs, enum part part, bool asleep)
 {
+    bool is_own_fd = (int)argument(regs, 0) == state->loop.fd;
+    if (part == PART_READ && !(is_own_fd && state->loop.mechanism == MECHANISM_SIGNALFD))
+        return;
     struct loop *loop = loop_at(state->slot);
     if (!loop || state->slot == OTHER_THREADS)
         return;
-    struct wait wait = wait_of(regs, part, loop);
-    wait.may_sleep |= asleep; /* we cannot read another process's timeout */
-    if (!belongs_to_loop(state, loop, &wait))
+    keep_up(task, state, loop);
+    int may_sleep = (int)argument(regs, 3) != 0;
+    bool is_usual =
+        part == PART_EPOLL_WAIT && is_own_fd && state->loop.mechanism == MECHANISM_EPOLL;
+    if (!is_usual && (may_sleep = find_loop(task, state, loop, part, asleep)) < 0)
         return;
-    loop->counters[LOOP_SCANNED] += wait.scanned;
-    begin_waiting(task, state, loop, wait.may_sleep);
+    state->loop.stray_waits = 0;
+    begin_waiting(task, state, loop, may_sleep);
+    if (asleep) {
+        state->off_since_ns = state->entered_ns;
+        state->run_delay_seen_ns = run_delay_ns_of(task);
+        state->went_to_sleep = true;
+        state->sleep_counter = LOOP_IDLE_NS;
+    }
 }
 
 /* A thread that waits for SIGTERM is no loop. One that gets I/O signals, or reads them, is. */
-static __always_inline void start_signal_loop(struct thread_state *state, enum mechanism mechanism,
-                                              int fd)
+static __always_inline void start_signal_loop(struct thread_state *state, struct loop *loop,
+                                              enum mechanism mechanism, int fd)
 {
-    struct loop *loop = loop_at(state->slot);
-    struct wait wait = {mechanism, fd, true, 0};
-    if (loop && state->slot != OTHER_THREADS && rank_of(&wait) > state->loop_rank &&
-        belongs_to_loop(state, loop, &wait))
-        state->last_wait_ns = state->waiting_since_ns = state->entered_ns;
-}
-
-static __always_inline __u64 events_in(enum part part, long result)
-{
-    if (result <= 0 || part == PART_URING_ENTER)
-        return 0;
-    if (part == PART_READ)
-        return (__u64)result / SIGNALFD_SIGINFO_BYTES;
-    return part == PART_SIGWAIT ? 1 : result;
-}
-
-static __always_inline void leave_wait(struct task_struct *task, struct thread_state *state,
-                                       enum part part, long result, __u64 now_ns)
-{
-    struct loop *loop = loop_at(state->slot);
-    if (!loop)
+    struct wait wait = {.fd = fd, .mechanism = mechanism, .grade = GRADE_UNKNOWN};
+    if (state->slot == OTHER_THREADS || (has_loop(state) && state->loop.may_sleep))
         return;
-    __u64 waited_ns = now_ns - state->waiting_since_ns;
-    WRITE_ONCE(state->waiting_since_ns, 0);
-    barrier();
-    loop->counters[LOOP_WAIT_NS] += waited_ns;
-    loop->counters[LOOP_ITERATIONS]++;
-    loop->counters[LOOP_EVENTS] += events_in(part, result);
-    if (part == PART_URING_ENTER) {
-        state->made_progress |= result > 0; /* it submitted work */
-    } else if (result == 0 || result == -EAGAIN) {
-        loop->counters[LOOP_TIMED_OUT_WAKES] += state->wait_may_sleep;
-        loop->counters[LOOP_EMPTY_WAKES] += !state->wait_may_sleep;
-    }
-    state->iteration = (struct iteration){
-        .busy_since_ns = now_ns,
-        .run_delay_before_ns = run_delay_ns_of(task),
-    };
+    start_loop(state, loop, &wait);
+    state->loop.may_sleep = true;
+    state->last_wait_ns = state->waiting_since_ns = state->entered_ns;
 }
 
-/* Counts an unfinished wait or iteration, when we will not see it end. */
-static __always_inline void abandon_iteration(struct thread_state *state)
+/* The thread has accepted on this file, or read a request from it. */
+static __always_inline void note_client_file(struct thread_state *state, struct file *file,
+                                             enum grade grade)
 {
-    struct loop *loop = loop_at(state->slot);
-    __u64 now_ns = bpf_ktime_get_ns();
-    __u64 busy_since_ns = state->iteration.busy_since_ns, waiting_ns = state->waiting_since_ns;
-    state->iteration.busy_since_ns = state->waiting_since_ns = 0;
-    barrier();
-    if (loop && busy_since_ns)
-        loop->counters[LOOP_BUSY_NS] += now_ns - busy_since_ns;
-    if (loop && waiting_ns)
-        loop->counters[LOOP_WAIT_NS] += now_ns - waiting_ns;
+    if (state->loop.grade >= grade || !has_loop(state))
+        return;
+    if (state->loop.mechanism == MECHANISM_EPOLL)
+        raise_watchers((__u64)file, grade);
+    else if (state->loop.grade != GRADE_NONE)
+        state->loop.pending_grade = grade;
 }

@@ -1,26 +1,19 @@
-/* What a loop does between its waits: accepts, transfers and control calls. */
+/* What a thread does between its waits: accepts, connects, transfers and control calls. */
 #pragma once
 
-#include "waits.h"
+#include "transfers.h"
 
 enum {
-    IPPROTO_TCP = 6,
-    SMALL_SEND_BYTES = 128,
     TRACE_SIGNAL_OVERFLOW_FAIL = 3,
     POLL_IN = 1,
     POLL_HUP = 6,
 };
 
-/*
- * TCP stamps rcvq_space.time when the handshake ends, and next when the server reads. So a
- * connection's time in the queue needs no hook on the network path.
- */
-static __noinline void count_accept_wait(struct task_struct *task, __u64 listener_inode, int fd)
+static __noinline void count_accept_wait(struct sock *sock, __u64 listener_inode)
 {
-    struct sock *sock = sock_of(file_at(task, fd));
-    if (BPF_CORE_READ(sock, sk_protocol) != IPPROTO_TCP)
+    if (!is_tcp(sock))
         return;
-    __u64 established_ns = BPF_CORE_READ((struct tcp_sock *)sock, rcvq_space.time) * 1000;
+    __u64 established_ns = established_ns_of(sock);
     __u64 now_ns = bpf_ktime_get_ns();
     if (!established_ns || established_ns > now_ns)
         return;
@@ -37,19 +30,38 @@ static __noinline void count_accept_wait(struct task_struct *task, __u64 listene
         count_loss(LOSS_ACCEPTS);
 }
 
-static __always_inline void note_accept(struct task_struct *task, struct thread_state *state,
-                                        struct loop *loop, int listener_fd, long result)
+VERIFIED_ONCE int count_accept(__u64 listener, __u32 fd, __u32 slot)
 {
-    struct file *listener = file_at(task, listener_fd);
-    __u64 listener_inode = BPF_CORE_READ(listener, f_inode, i_ino);
+    struct file *file = own_file_at(fd);
+    struct sock *sock = sock_of(file);
+    if (!sock)
+        return 0;
+    count_accept_wait(sock, inode_of((struct file *)listener));
+    __u16 family = COMMON(sock, skc_family);
+    if (!globals.follows_turns || (family != AF_UNIX && family != AF_INET && family != AF_INET6))
+        return 0;
+    __u32 index = endpoint_of((__u64)sock_behind((struct file *)listener), SIDE_LISTENER);
+    count_at(index, ENDPOINT_OPENED, 1);
+    /* One that was reset in the queue has had its close already. */
+    return COMMON(sock, skc_state) != TCP_CLOSE &&
+           add_connection((__u64)file, SIDE_ACCEPTED, index, slot);
+}
+
+static __always_inline void note_accept(struct thread_state *state, struct loop *loop,
+                                        struct file *listener, long result, __u64 now_ns)
+{
     if (result >= 0)
-        count_accept_wait(task, listener_inode, result);
-    if (!state->loop_rank)
+        count_accept((__u64)listener, result, state->slot);
+    if (!has_loop(state))
         return;
-    loop->listener_inode = listener_inode;
-    loop->counters[LOOP_ACCEPTED] += result >= 0;
-    state->made_progress |= result >= 0;
-    state->iteration.transfers += result >= 0;
+    loop->listener_inode = inode_of(listener);
+    if (result >= 0) {
+        loop->counters[LOOP_ACCEPTED]++;
+        state->made_progress = true;
+        state->iteration.transfers++;
+        note_client_served(&state->iteration, now_ns);
+    }
+    note_client_file(state, listener, GRADE_LISTENER);
     if (!state->iteration.has_accepted) {
         state->iteration.has_accepted = true;
         loop->counters[LOOP_ACCEPT_PHASES]++;
@@ -57,89 +69,81 @@ static __always_inline void note_accept(struct task_struct *task, struct thread_
     }
 }
 
-/* A reply is the sends on one socket, up to a receive, a wait or a send on another. */
-static __always_inline void note_send(struct iteration *iteration, struct loop *loop, int fd,
-                                      long bytes)
+static __always_inline void count_port_failure(const struct thread_state *state)
 {
-    if (iteration->replying_on != fd + 1U)
-        loop->counters[LOOP_REPLIES]++;
-    else if (bytes < SMALL_SEND_BYTES)
-        loop->counters[LOOP_SMALL_SENDS]++;
-    iteration->replying_on = fd + 1;
+    struct thread_slot *slot = slot_at(state->slot);
+    if (slot)
+        __sync_fetch_and_add(&slot->port_failures, 1);
 }
 
-static __always_inline void note_transfer(struct thread_state *state, struct loop *loop,
-                                          enum medium medium, bool is_write, int fd, long result)
+/* For a connect or a close. */
+static __noinline void begin_work(struct task_struct *task, struct thread_state *state,
+                                  struct pt_regs *regs, enum part part)
 {
-    __u64 *counters = &loop->counters[is_write ? LOOP_WRITES : LOOP_READS];
-    state->made_progress |= result > 0;
-    if (medium == MEDIUM_FILE) {
-        counters[MEDIUM_FILE]++;
-    } else if (medium != MEDIUM_SOCKET) {
-        counters[MEDIUM_OTHER]++;
-    } else {
-        counters[MEDIUM_SOCKET]++;
-        state->iteration.transfers += result > 0;
-        if (!is_write)
-            state->iteration.replying_on = 0;
-        else if (result > 0)
-            note_send(&state->iteration, loop, fd, result);
-    }
-}
-
-/* Other loops read a non-blocking one like any descriptor. A signal loop does so to poll. */
-static __always_inline void note_signalfd_read(struct task_struct *task, struct thread_state *state,
-                                               struct loop *loop, int fd)
-{
-    struct file *file = file_at(task, fd);
-    if (!(BPF_CORE_READ(file, f_flags) & O_NONBLOCK))
-        start_signal_loop(state, MECHANISM_SIGNALFD, fd);
-    else if (loop->mechanism == MECHANISM_SIGNALFD)
-        begin_waiting(task, state, loop, false);
-}
-
-/* A thread with no loop: this call may be the first sign of one, and Go accepts on any thread. */
-static __always_inline bool matters_without_loop(enum part part, long result)
-{
-    return part == PART_ACCEPT || part == PART_SIGWAIT ||
-           (part == PART_READ && result > 0 && (__u64)result % SIGNALFD_SIGINFO_BYTES == 0);
-}
-
-static __always_inline void note_work(struct task_struct *task, struct thread_state *state,
-                                      struct pt_regs *regs, enum part part, long result,
-                                      __u64 wall_ns)
-{
-    if (!state->loop_rank && !matters_without_loop(part, result))
+    int fd = argument(regs, 0);
+    if (part == PART_CLOSE) {
+        if (has_loop(state) && fd == state->loop.fd && !state->loop.is_registered)
+            end_loop(task, state);
         return;
+    }
+    struct file *file = file_at(task, fd);
+    bool is_followed = globals.follows_turns && begin_connect((__u64)file, argument(regs, 1),
+                                                              argument(regs, 2), state->slot);
+    state->sending.sock = is_followed ? (__u64)sock_behind(file) : 0;
+}
+
+static __noinline void note_rare_work(struct task_struct *task, struct thread_state *state,
+                                      enum part part, long result, __u64 now_ns)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     struct loop *loop = loop_at(state->slot);
     if (!loop)
         return;
-    int fd = argument(regs, 0);
-    if (part >= PART_READ && part <= PART_SEND) {
-        enum medium medium = part >= PART_RECV ? MEDIUM_SOCKET : medium_of(task, fd);
-        if (medium == MEDIUM_FILE && state->loop_rank)
-            loop->counters[LOOP_FILE_NS] += wall_ns;
-        if (medium == MEDIUM_SIGNALFD)
-            note_signalfd_read(task, state, loop, fd);
-        else if (state->loop_rank)
-            note_transfer(state, loop, medium, part == PART_WRITE || part == PART_SEND, fd, result);
-    } else if (part == PART_ACCEPT) {
-        note_accept(task, state, loop, fd, result);
+    if (part == PART_ACCEPT) {
+        note_accept(state, loop, file_at(task, argument(regs, 0)), result, now_ns);
     } else if (part == PART_EPOLL_CTL) {
         __u64 operation = (__u32)argument(regs, 1) - 1;
         barrier_var(operation);
-        if (operation <= LOOP_MODIFIES - LOOP_ADDS)
+        if (operation <= LOOP_MODIFIES - LOOP_ADDS && has_loop(state))
             loop->counters[LOOP_ADDS + operation]++;
-    } else if (part == PART_SIGWAIT && (result >= SIGRTMIN || result == SIGIO)) {
-        start_signal_loop(state, MECHANISM_SIGNALS, -1);
+    } else if (part == PART_CONNECT) {
+        if (state->sending.sock && end_connect(state->sending.sock, result))
+            count_port_failure(state);
+    } else if (part == PART_BIND) {
+        if (bind_found_no_port(regs, result))
+            count_port_failure(state);
+    } else if (part == PART_SIGWAIT) {
+        if (result >= SIGRTMIN || result == SIGIO)
+            start_signal_loop(state, loop, MECHANISM_SIGNALS, -1);
     } else if (part == PART_URING_ENTER) {
         state->made_progress |= result > 0;
+    } else if (part == PART_NEW_POLLER && result >= 0) {
+        note_new_poller(file_at(task, result));
+    } else if (part == PART_RENUMBER) {
+        renew_generation();
     } else if (part == PART_EXEC && result == 0) {
-        abandon_iteration(state);
-        state->loop_rank = 0;
+        abandon_iteration(task, state);
+        state->loop.mechanism = MECHANISM_NONE;
     }
-    if (result == -EAGAIN && state->loop_rank && part >= PART_READ)
-        loop->counters[LOOP_EAGAIN]++;
+}
+
+static __always_inline void note_work(struct task_struct *task, struct thread_state *state,
+                                      struct pt_regs *regs, const struct cell *cell, long result,
+                                      __u64 now_ns)
+{
+    enum part part = part_of(cell);
+    if (part >= PART_READ && part <= PART_SPLICE)
+        note_receive(task, state, cell, result, now_ns);
+    if (is_sending(part))
+        note_send(state, cell, argument(regs, 0), result, now_ns);
+    else if ((part < PART_READ || part > PART_SEND) && part != PART_CLOSE && part != PART_FUTEX)
+        note_rare_work(task, state, part, result, now_ns);
+    state->sending.sock = 0;
+    if (result == -EAGAIN && has_loop(state) && part >= PART_READ && part <= PART_ON_FD) {
+        struct loop *loop = loop_at(state->slot);
+        if (loop)
+            loop->counters[LOOP_EAGAIN]++;
+    }
 }
 
 /* An I/O signal that does not fit in the queue is dropped, and SIGIO is sent in its place. */

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "calls/totals.h"
+#include "loops/blocks.h"
+#include "sockets/endpoints.h"
 #include "support/allocation.h"
 #include "support/clock.h"
 
@@ -48,6 +50,9 @@ static void read_threads(const struct tracer *tracer)
             .uncharged_ns = slot.uncharged_ns,
             .switches = slot.switches,
             .signal_overflows = slot.signal_overflows,
+            .port_failures = slot.port_failures,
+            .requests = slot.requests,
+            .queued_ns = slot.queued_ns,
             .loop = state == SLOT_FREE ? NULL : loop_read(tracer, index),
         };
         memcpy(thread->name, slot.name, NAME_BYTES - 1);
@@ -104,13 +109,12 @@ static void add_unfinished_work(const struct tracer *tracer)
             cell->wall_ns += sample.call_wall_ns;
             cell->cpu_ns += sample.call_cpu_ns;
         }
-        if (thread->loop) {
-            thread->loop->counters[LOOP_BUSY_NS] += sample.busy_ns;
-            thread->loop->counters[LOOP_WAIT_NS] += sample.wait_ns;
-        }
+        if (thread->loop)
+            loop_add_unfinished(thread->loop, &sample);
         if (sample.thread == OTHER_THREADS)
             continue;
         thread->is_alive = true;
+        thread->is_stopped = sample.is_stopped;
         memcpy(thread->name, sample.name, NAME_BYTES - 1);
         thread->inside_call = cell ? cell->call : 0;
         thread->inside_ns = sample.call_wall_ns;
@@ -130,6 +134,9 @@ static void subtract_reported(void)
         thread->uncharged_ns = advance(&before->uncharged_ns, thread->uncharged_ns);
         thread->switches = advance(&before->switches, thread->switches);
         thread->signal_overflows = advance(&before->signal_overflows, thread->signal_overflows);
+        thread->port_failures = advance(&before->port_failures, thread->port_failures);
+        thread->requests = advance(&before->requests, thread->requests);
+        thread->queued_ns = advance(&before->queued_ns, thread->queued_ns);
         if (thread->loop)
             loop_subtract_reported(thread->loop);
 
@@ -257,6 +264,8 @@ const struct snapshot *snapshot_take(const struct tracer *tracer)
     read_cells(tracer);
     snapshot.taken_ns = monotonic_ns();
     read_calls(tracer);
+    endpoints_read(tracer);
+    blocks_read(tracer);
     add_unfinished_work(tracer);
     subtract_reported();
     read_errors(tracer);

@@ -24,7 +24,9 @@ struct thread_delta {
     unsigned pid, tid;
     uint64_t born_ns;
     char name[NAME_BYTES];
-    uint64_t charged_ns, uncharged_ns, switches, signal_overflows;
+    uint64_t charged_ns, uncharged_ns, switches, signal_overflows, port_failures;
+    uint64_t requests, queued_ns;
+    bool is_stopped;
     struct cell_delta *cells;
     unsigned inside_call; /* 0 if it is in none */
     uint64_t inside_ns;

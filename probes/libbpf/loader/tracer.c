@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "calls/names.h"
@@ -84,20 +86,33 @@ static void ask_for(const struct tracer *tracer, const char *const *programs)
 
 static void load(struct tracer *tracer, const struct options *options)
 {
+    struct timespec tick;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    libbpf_set_print(print_if_debugging);
     struct settings settings = {
         .follow_children = options->children,
         .adopt_calls = !options->launched,
         .probe_pid = getpid(),
+        .requests = options->requests,
+        /* From Linux 6.3. */
+        .hears_any_arrival =
+            options->requests && libbpf_find_vmlinux_btf_id("sk_data_ready", BPF_TRACE_RAW_TP) > 0,
+        .connect_number = SYS_connect,
+        .jiffy_ns = tick.tv_nsec,
+        .stall_ns = options->stall_ns,
     };
     fill_traits(&settings);
 
-    libbpf_set_print(print_if_debugging);
     LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = "loopprof");
     tracer->object =
         bpf_object__open_mem(bpf_object_start, bpf_object_end - bpf_object_start, &open_options);
     if (tracer->object && options->cgroup)
         ask_for(tracer, (const char *[]){"on_cgroup_made", "on_cgroup_move", "on_birth_in_cgroup",
                                          "sweep_cgroup", NULL});
+    if (tracer->object && settings.requests)
+        ask_for(tracer, (const char *[]){"on_tcp_state", "on_retransmit", "on_segment", NULL});
+    if (tracer->object && settings.hears_any_arrival)
+        ask_for(tracer, (const char *[]){"on_data_ready", NULL});
     if (!tracer->object ||
         bpf_map__set_initial_value(find_map(tracer, ".rodata"), &settings, sizeof settings) ||
         bpf_object__load(tracer->object))
@@ -108,6 +123,9 @@ static void load(struct tracer *tracer, const struct options *options)
     tracer->cells = tracer_map_into_memory(tracer, "cells");
     tracer->histograms = tracer_map_into_memory(tracer, "histograms");
     tracer->loops = tracer_map_into_memory(tracer, "loops");
+    tracer->endpoints = tracer_map_into_memory(tracer, "endpoints");
+    tracer->survey = tracer_map_into_memory(tracer, "survey");
+    tracer->options = options;
 }
 
 struct bpf_link *tracer_attach_program(const struct tracer *tracer, const char *program)
@@ -152,16 +170,27 @@ void tracer_attach(struct tracer *tracer)
 {
     run_on_each_thread(tracer, "forget_calls");
     /* Entries come last, so that no call is seen to begin and then never to end. */
-    static const char *const programs[CALL_PROGRAMS] = {"on_signal", "on_timer", "on_switch",
-                                                        "on_return", "on_enter"};
+    static const char *const programs[CALL_PROGRAMS] = {
+        "on_tcp_state", "on_retransmit", "on_segment", "on_data_ready", "on_signal",
+        "on_timer",     "on_switch",     "on_return",  "on_enter",
+    };
     for (int i = 0; i < CALL_PROGRAMS; i++)
-        tracer->call_links[i] = tracer_attach_program(tracer, programs[i]);
+        if (bpf_program__autoload(bpf_object__find_program_by_name(tracer->object, programs[i])))
+            tracer->call_links[i] = tracer_attach_program(tracer, programs[i]);
 }
 
 void tracer_detach(struct tracer *tracer)
 {
     for (int i = CALL_PROGRAMS - 1; i >= 0; i--)
         bpf_link__destroy(tracer->call_links[i]);
+}
+
+void tracer_run(const struct tracer *tracer, const char *program, const __u64 arguments[3])
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = 3 * sizeof *arguments);
+    int fd = bpf_program__fd(bpf_object__find_program_by_name(tracer->object, program));
+    if (bpf_prog_test_run_opts(fd, &run))
+        fail_to("look at the target's sockets");
 }
 
 FILE *tracer_sample_threads(const struct tracer *tracer)

@@ -5,12 +5,14 @@
 
 #include "options.h"
 #include "shared_loops.h"
+#include "shared_sockets.h"
 
 enum {
-    CALL_PROGRAMS = 5
+    CALL_PROGRAMS = 9
 };
 
 struct tracer {
+    const struct options *options;
     struct bpf_object *object;
     struct bpf_link *sampler;
     struct bpf_link *call_links[CALL_PROGRAMS];
@@ -20,6 +22,8 @@ struct tracer {
     volatile struct cell *cells;
     volatile struct histogram *histograms;
     volatile struct loop *loops;
+    volatile struct endpoint *endpoints;
+    volatile struct survey *survey;
 };
 
 /* No thread is followed yet, and no call. Exits on failure. */
@@ -31,6 +35,8 @@ void tracer_detach(struct tracer *tracer);
 int tracer_map_fd(const struct tracer *tracer, const char *name);
 void *tracer_map_into_memory(const struct tracer *tracer, const char *name);
 struct bpf_link *tracer_attach_program(const struct tracer *tracer, const char *program);
+/* Runs a program that is attached to nothing. */
+void tracer_run(const struct tracer *tracer, const char *program, const __u64 arguments[3]);
 /* Runs an iterator over all threads, until it adds nothing to `seeded_threads`. */
 void tracer_seed(const struct tracer *tracer, const char *program);
 

@@ -1,8 +1,10 @@
 #include "loops/loops.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "calls/totals.h"
+#include "loops/blocks.h"
 #include "output/histogram.h"
 #include "output/json.h"
 
@@ -33,6 +35,15 @@ static const char *const counter_names[LOOP_COUNTERS] = {
     [LOOP_REPLIES] = "replies",
     [LOOP_SMALL_SENDS] = "small_sends",
     [LOOP_STALLS] = "stalls",
+    [LOOP_ZERO_TIMEOUTS] = "zero_timeouts",
+    [LOOP_RING_CONTROLS] = "ring_controls",
+    [LOOP_UNATTENDED_NS] = "unattended_ns",
+    [LOOP_IDLE_NS] = "idle_ns",
+    [LOOP_PARKED_NS] = "parked_ns",
+    [LOOP_BLOCKED_NS] = "blocked_ns",
+    [LOOP_FAULT_NS] = "fault_ns",
+    [LOOP_STOPPED_NS] = "stopped_ns",
+    [LOOP_THROTTLED_NS] = "throttled_ns",
     [LOOP_READS + MEDIUM_SOCKET] = "socket_reads",
     [LOOP_READS + MEDIUM_FILE] = "file_reads",
     [LOOP_READS + MEDIUM_OTHER] = "other_reads",
@@ -46,6 +57,7 @@ static struct loop_delta deltas[MAX_THREADS];
 static struct reported_loop {
     __u64 counters[LOOP_COUNTERS];
     __u32 busy_buckets[HISTOGRAM_BUCKETS];
+    struct quota quota;
 } reported[MAX_THREADS];
 
 /* Of thousands of loops most are idle, and those cost only a comparison. */
@@ -68,6 +80,10 @@ struct loop_delta *loop_read(const struct tracer *tracer, unsigned thread)
     delta->index = thread;
     delta->mechanism = loop->mechanism;
     delta->fd = loop->fd;
+    delta->quota = (struct quota){0};
+    delta->serial = loop->serial;
+    delta->grade = loop->grade;
+    delta->is_shared = loop->is_shared;
     delta->listener_inode = loop->listener_inode;
     delta->busy_max_ns = take_max(&loop->busy_max_ns);
     for (int counter = 0; counter < LOOP_COUNTERS; counter++)
@@ -76,11 +92,29 @@ struct loop_delta *loop_read(const struct tracer *tracer, unsigned thread)
     return delta;
 }
 
+void loop_add_unfinished(struct loop_delta *loop, const struct thread_sample *sample)
+{
+    loop->counters[LOOP_BUSY_NS] += sample->busy_ns;
+    loop->counters[LOOP_WAIT_NS] += sample->wait_ns;
+    loop->counters[LOOP_RUN_DELAY_NS] += sample->run_delay_ns;
+    if (sample->sleep_counter >= LOOP_IDLE_NS && sample->sleep_counter <= LOOP_STOPPED_NS)
+        loop->counters[sample->sleep_counter] += sample->sleep_ns;
+    loop->quota = sample->quota;
+    loop->grade = MAX(loop->grade, sample->grade);
+    loop->is_shared |= sample->is_shared;
+}
+
 void loop_subtract_reported(struct loop_delta *loop)
 {
     struct reported_loop *before = &reported[loop->index];
     for (int counter = 0; counter < LOOP_COUNTERS; counter++)
         loop->counters[counter] = advance(&before->counters[counter], loop->counters[counter]);
+    /* To the scheduler, a throttled thread is waiting for a CPU. Its group knows for how long. */
+    if (before->quota.period_ns && loop->quota.throttled_ns > before->quota.throttled_ns)
+        loop->counters[LOOP_THROTTLED_NS] =
+            MIN(loop->counters[LOOP_RUN_DELAY_NS],
+                loop->quota.throttled_ns - before->quota.throttled_ns);
+    before->quota = loop->quota;
 }
 
 void loop_recycle(const struct tracer *tracer, unsigned thread)
@@ -89,18 +123,29 @@ void loop_recycle(const struct tracer *tracer, unsigned thread)
     memset(&reported[thread], 0, sizeof *reported);
 }
 
-void print_loop(const struct loop_delta *loop)
+void print_grade(enum grade grade)
+{
+    if (grade != GRADE_UNKNOWN)
+        json_bool("serving", grade != GRADE_NONE);
+}
+
+void print_loop(const struct loop_delta *loop, const char call_names[MAX_CALLS][LABEL_BYTES])
 {
     json_open("loop", '{');
     json_string("mechanism", mechanism_names[loop->mechanism]);
     if (loop->fd >= 0)
         json_uint("fd", loop->fd);
-    if (loop->listener_inode)
-        json_uint("listener", loop->listener_inode);
+    json_nonzero("id", loop->serial);
+    print_grade(loop->grade);
+    if (loop->is_shared)
+        json_bool("shared", true);
+    json_nonzero("listener", loop->listener_inode);
+    json_nonzero("quota_ns", loop->quota.quota_ns);
+    json_nonzero("period_ns", loop->quota.period_ns);
+    print_blocks(loop->index, call_names);
     json_open("counts", '{');
     for (int counter = 0; counter < LOOP_COUNTERS; counter++)
-        if (loop->counters[counter])
-            json_uint(counter_names[counter], loop->counters[counter]);
+        json_nonzero(counter_names[counter], loop->counters[counter]);
     json_close('}');
     json_uint("busy_max_ns", loop->busy_max_ns);
     if (loop->has_buckets)

@@ -1,12 +1,16 @@
 /* Reads and prints each thread's part in an event loop. */
 #pragma once
 
+#include "calls/names.h"
 #include "loader/tracer.h"
 
 struct loop_delta {
     unsigned index;
     enum mechanism mechanism;
     int fd;
+    unsigned serial, grade;
+    bool is_shared;
+    struct quota quota;
     uint64_t listener_inode;
     uint64_t counters[LOOP_COUNTERS];
     uint64_t busy_max_ns;
@@ -16,6 +20,8 @@ struct loop_delta {
 
 /* The thread's totals, or NULL if it drives no loop. */
 struct loop_delta *loop_read(const struct tracer *tracer, unsigned thread);
+void loop_add_unfinished(struct loop_delta *loop, const struct thread_sample *sample);
 void loop_subtract_reported(struct loop_delta *loop);
 void loop_recycle(const struct tracer *tracer, unsigned thread);
-void print_loop(const struct loop_delta *loop);
+void print_grade(enum grade grade);
+void print_loop(const struct loop_delta *loop, const char call_names[MAX_CALLS][LABEL_BYTES]);

@@ -1,4 +1,4 @@
-/* Keeps the worst stalls of each interval. */
+/* Keeps each interval's stalls, and the stacks of the worst. */
 #pragma once
 
 #include "calls/snapshot.h"

@@ -21,15 +21,17 @@ enum {
 
 extern const char probe_build[];
 
-static void print_measures(void)
+static void print_measures(const struct options *options)
 {
     static const char *const measures[] = {
         "calls",     "errors", "errno",    "bytes",   "wall",   "cpu",   "max",
-        "histogram", "charge", "switches", "threads", "inside", "loops",
+        "histogram", "charge", "switches", "threads", "inside", "loops", "account",
     };
     json_open("measures", '[');
     for (size_t i = 0; i < sizeof measures / sizeof *measures; i++)
         json_string(NULL, measures[i]);
+    if (options->requests)
+        json_string(NULL, "requests");
     json_close(']');
 }
 
@@ -112,7 +114,8 @@ void print_header(const struct options *options, const struct targets *targets, 
     json_uint("format", FORMAT_VERSION);
     json_string("tracer", "libbpf");
     json_string("probe_build", probe_build);
-    print_measures();
+    print_measures(options);
+    json_uint("stall_ns", options->stall_ns);
     print_roles();
     json_uint("histogram_bits", HISTOGRAM_BITS);
     print_start_time();

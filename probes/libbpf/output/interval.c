@@ -4,7 +4,9 @@
 #include "output/histogram.h"
 #include "output/json.h"
 #include "output/losses.h"
+#include "sockets/endpoints.h"
 #include "sockets/listeners.h"
+#include "sockets/survey.h"
 
 static bool has_news(const struct cell_delta *cell)
 {
@@ -72,17 +74,22 @@ static void print_thread(const struct snapshot *snapshot, const struct thread_de
         print_cells(snapshot, thread, ABI_COMPAT);
         json_close('}');
     }
-    if (!used[ABI_NATIVE] && !thread->charged_ns && !thread->switches && !thread->inside_call)
+    if (!used[ABI_NATIVE] && !thread->charged_ns && !thread->switches && !thread->inside_call &&
+        !thread->is_stopped && !(thread->loop && thread->loop->counters[LOOP_BUSY_NS]))
         return;
     json_open(NULL, '{');
     print_identity(thread);
     json_uint("cpu_ns", thread->charged_ns);
     json_uint("switches", thread->switches);
-    if (thread->signal_overflows)
-        json_uint("signal_overflows", thread->signal_overflows);
+    json_nonzero("signal_overflows", thread->signal_overflows);
+    json_nonzero("port_failures", thread->port_failures);
+    json_nonzero("requests", thread->requests);
+    json_nonzero("queued_ns", thread->queued_ns);
+    if (thread->is_stopped)
+        json_bool("stopped", true);
     print_cells(snapshot, thread, ABI_NATIVE);
     if (thread->loop)
-        print_loop(thread->loop);
+        print_loop(thread->loop, snapshot->call_names);
     if (thread->inside_call) {
         json_open("inside", '{');
         json_string("call", snapshot->call_names[thread->inside_call]);
@@ -114,6 +121,8 @@ void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
 
     print_stalls(snapshot);
     print_listeners(snapshot);
+    print_endpoints(snapshot->tracer);
+    print_survey(snapshot->tracer);
     print_losses(snapshot->tracer);
     json_end_record();
 }

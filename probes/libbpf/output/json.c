@@ -68,6 +68,12 @@ void json_uint(const char *key, uint64_t value)
     append(first, end - first);
 }
 
+void json_nonzero(const char *key, uint64_t value)
+{
+    if (value)
+        json_uint(key, value);
+}
+
 void json_bool(const char *key, bool value)
 {
     begin_value(key);

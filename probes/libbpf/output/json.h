@@ -9,6 +9,8 @@
 void json_open(const char *key, char bracket);
 void json_close(char bracket);
 void json_uint(const char *key, uint64_t value);
+/* Leaves out a 0. */
+void json_nonzero(const char *key, uint64_t value);
 void json_bool(const char *key, bool value);
 /* NULL is written as null, and a byte that is not UTF-8 as the text \xNN. */
 void json_string(const char *key, const char *value);

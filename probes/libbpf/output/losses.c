@@ -4,11 +4,17 @@
 #include "output/json.h"
 
 static const char *const loss_names[LOSS_COUNT] = {
-    [LOSS_THREADS] = "threads_not_followed", [LOSS_CALLS] = "calls_of_too_many_kinds",
-    [LOSS_ERRORS] = "errors_not_counted",    [LOSS_RETURNS] = "returns_not_seen",
-    [LOSS_STALLS] = "stalls_not_kept",       [LOSS_ACCEPTS] = "accepts_without_a_listener",
-    [LOSS_MOVES] = "threads_moved_unseen",   [LOSS_STACKS] = "stacks_not_read",
+    [LOSS_THREADS] = "threads_not_followed",
+    [LOSS_CALLS] = "calls_of_too_many_kinds",
+    [LOSS_ERRORS] = "errors_not_counted",
+    [LOSS_RETURNS] = "returns_not_seen",
+    [LOSS_STALLS] = "stalls_not_kept",
+    [LOSS_ACCEPTS] = "accepts_without_a_listener",
+    [LOSS_MOVES] = "threads_moved_unseen",
+    [LOSS_STACKS] = "stacks_not_read",
     [LOSS_RUNS] = "probe_runs_skipped",
+    [LOSS_CONNECTIONS] = "connections_not_followed",
+    [LOSS_POLLERS] = "wait_objects_not_followed",
 };
 
 static __u64 found_here[LOSS_COUNT], reported[LOSS_COUNT];
@@ -39,6 +45,6 @@ void print_losses(const struct tracer *tracer)
 void forget_losses(const struct tracer *tracer)
 {
     for (int loss = 0; loss < LOSS_COUNT; loss++)
-        if (loss != LOSS_THREADS)
+        if (loss != LOSS_THREADS && loss != LOSS_CONNECTIONS)
             take_new(tracer, loss);
 }

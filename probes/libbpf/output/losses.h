@@ -6,5 +6,5 @@
 void count_losses(enum loss loss, uint64_t count);
 /* Those since the last time. */
 void print_losses(const struct tracer *tracer);
-/* At the start. A thread that could not be followed stays lost, and is not forgotten. */
+/* At the start. What could not be followed stays lost, and is not forgotten. */
 void forget_losses(const struct tracer *tracer);

@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "stacks/objects.h"
 #include "support/clock.h"
 #include "support/fail.h"
 #include "support/stops.h"
@@ -27,7 +26,7 @@ static void answer_questions(void)
     for (struct question question; read(STDIN_FILENO, &question, sizeof question) > 0;) {
         answer.object[0] = '\0';
         if (question.object.inode)
-            name_object(answer.object, sizeof answer.object, question.pid, &question.object);
+            name_object(answer.object, question.pid, &question.object);
         frames_resolve(&answer.frames, question.pid, &question.stack);
         send(STDIN_FILENO, &answer, sizeof answer, 0);
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "stacks/frames.h"
+#include "stacks/objects.h"
 
 struct question {
     int pid;
@@ -13,7 +14,7 @@ struct question {
 };
 
 struct answer {
-    char object[256];
+    char object[OBJECT_NAME_BYTES];
     struct frames frames;
 };
 

@@ -1,21 +1,36 @@
 #include "stacks/objects.h"
 
 #include <fcntl.h>
-#include <stdbool.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "sockets/address.h"
 
-void name_object(char *name, size_t size, int pid, const struct object *object)
+bool name_peer(char name[OBJECT_NAME_BYTES], const struct object *object)
 {
-    if (object->family == AF_INET || object->family == AF_INET6) {
-        char peer[ADDRESS_BYTES];
-        format_address(peer, object->family, object->peer_address, object->peer_port);
-        if (object->peer_port)
-            snprintf(name, size, "socket to %s", peer);
-        else
+    *name = '\0';
+    if (object->family == AF_UNIX)
+        format_unix_name(name, object->name, sizeof object->name);
+    else if ((object->family == AF_INET || object->family == AF_INET6) && object->peer_port)
+        format_address(name, object->family, object->peer_address, object->peer_port);
+    return *name;
+}
+
+void name_object(char name[OBJECT_NAME_BYTES], int pid, const struct object *object)
+{
+    const size_t size = OBJECT_NAME_BYTES;
+    if (object->family) {
+        char peer[OBJECT_NAME_BYTES];
+        if (name_peer(peer, object))
+            snprintf(name, size, "socket to %.128s", peer);
+        else if (object->family == AF_INET || object->family == AF_INET6)
             snprintf(name, size, "socket on port %u", object->local_port);
+        else
+            snprintf(name, size, "a local socket");
+        return;
+    }
+    if (object->medium == MEDIUM_PIPE && !*object->name) {
+        snprintf(name, size, "a pipe");
         return;
     }
     /* The whole path, if the descriptor is still the same file. Otherwise its last part. */

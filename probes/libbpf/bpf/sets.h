@@ -1,0 +1,98 @@
+/* The descriptors that the current thread has passed to select or poll. */
+#pragma once
+
+#include "pollers.h"
+
+enum {
+    SMALL_SET = 4, /* a larger one is too dear to look into at each wait */
+    SET_WORDS = 16,
+    SET_BITS = SET_WORDS * 64,
+    MAX_SET_PIECES = 128,
+    POLLFD_BYTES = 8,
+};
+
+VERIFIED_ONCE int grade_of_fd(__u32 fd)
+{
+    struct file *file = own_file_at(fd);
+    enum medium medium = medium_of(file);
+    if (medium == MEDIUM_POLLER) {
+        struct poller *poller = poller_at((__u64)file);
+        return poller ? poller->grade : GRADE_UNKNOWN;
+    }
+    struct sock *sock = medium == MEDIUM_SOCKET ? sock_behind(file) : 0;
+    return sock ? grade_of_sock(sock, side_of((__u64)sock)) : GRADE_NONE;
+}
+
+VERIFIED_ONCE int grade_of_poll_set(__u64 address, __u32 count)
+{
+    __u32 grade = GRADE_NONE;
+    for (__u32 i = 0; i < SMALL_SET && i < count && grade != GRADE_LISTENER; i++) {
+        int fd;
+        if (bpf_probe_read_user(&fd, sizeof fd, (void *)address + i * POLLFD_BYTES))
+            return GRADE_UNKNOWN;
+        grade = greatest(grade, (__u32)grade_of_fd(fd));
+    }
+    return grade;
+}
+
+static __always_inline __u64 count_bits(__u64 word)
+{
+    word -= word >> 1 & 0x5555555555555555;
+    word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+    return ((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+/* Of `limit` bits, but no more than SET_BITS. The kernel ignores those past the limit. */
+static __always_inline void read_set(__u64 words[SET_WORDS], __u64 address, __u32 limit)
+{
+    __u64 last = (least(limit, SET_BITS) - 1) / 64;
+    barrier_var(last);
+    last %= SET_WORDS;
+    __builtin_memset(words, 0, SET_BITS / 8);
+    if (address)
+        bpf_probe_read_user(words, (last + 1) * 8, (void *)address);
+    if (limit < SET_BITS && limit % 64)
+        words[last] &= (1ULL << limit % 64) - 1;
+}
+
+VERIFIED_ONCE int count_in_piece(__u64 readers, __u64 writers, __u32 limit)
+{
+    __u64 reading[SET_WORDS], writing[SET_WORDS], count = 0;
+    read_set(reading, readers, limit);
+    read_set(writing, writers, limit);
+    for (int i = 0; i < SET_WORDS; i++)
+        count += count_bits(reading[i] | writing[i]);
+    return count;
+}
+
+VERIFIED_ONCE int count_in_select_sets(__u64 readers, __u64 writers, __u32 limit)
+{
+    __u32 count = 0;
+    for (__u32 at = 0; at < MAX_SET_PIECES * SET_BITS && at < limit; at += SET_BITS)
+        count += count_in_piece(readers + at / 8 * (__u64) !!readers,
+                                writers + at / 8 * (__u64) !!writers, limit - at);
+    return count;
+}
+
+VERIFIED_ONCE int grade_of_word(__u64 address, __u32 first_fd, __u32 limit)
+{
+    __u64 word = 0;
+    __u32 grade = GRADE_NONE;
+    bpf_probe_read_user(&word, sizeof word, (void *)address + first_fd / 8);
+    for (int i = 0; i < SMALL_SET && word; i++, word &= word - 1) {
+        __u32 fd = first_fd + count_bits((word & -word) - 1);
+        if (fd < limit)
+            grade = greatest(grade, (__u32)grade_of_fd(fd));
+    }
+    return grade;
+}
+
+VERIFIED_ONCE int grade_of_select_set(__u64 readers, __u32 limit)
+{
+    for (__u32 fd = 0; readers && fd < SET_BITS && fd < limit; fd += 64) {
+        int grade = grade_of_word(readers, fd, limit);
+        if (grade != GRADE_NONE)
+            return grade;
+    }
+    return limit > SET_BITS ? GRADE_UNKNOWN : GRADE_NONE;
+}
