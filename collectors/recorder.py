@@ -116,6 +116,7 @@ class Recorder:
             )
         self._may_fall_back = False
         self._pids.confirm()
+        header.stall_ns = self._spec.stall_ns
         if parked:
             # The tracer saw our own name on the child.
             header.target.processes = [Process(parked.pid, parked.name)]

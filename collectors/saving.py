@@ -15,16 +15,21 @@ from loopprof.collectors.symbols.function_names import function_names_line
 from loopprof.collectors.targets.launch import OUTPUT_FDS
 
 
-def save(recorder: Recorder, path: Path, on_record: Callable[[Record], None]) -> Profile:
+def save(
+    recorder: Recorder,
+    path: Path,
+    on_record: Callable[[Record], None],
+    kind: type[Profile] = Profile,
+) -> Profile:
     """Returns when the recording ends. `on_record` gets each record once it is written."""
     with OutputFile(path, lambda: recorder.stopped) as output:
-        return save_into(recorder, output, on_record)
+        return save_into(recorder, output, on_record, kind)
 
 
 def save_into(
-    recorder: Recorder, output: OutputFile, on_record: Callable[[Record], None]
+    recorder: Recorder, output: OutputFile, on_record: Callable[[Record], None], kind: type[Profile]
 ) -> Profile:
-    profile = Profile(warnings=recorder.warnings)
+    profile = kind(warnings=recorder.warnings)
     with closing(recorder.records(set(filter(output.goes_to, OUTPUT_FDS)))) as records:
         try:
             for record in records:

@@ -36,6 +36,16 @@ def duration(ns: float | None) -> str:
     return Rounded(f"{ns:.0f} ns" if ns else "0", ns)
 
 
+def size(number: float | None) -> str:
+    """Of bytes."""
+    if number is None:
+        return UNKNOWN
+    for unit, unit_bytes in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
+        if number >= unit_bytes * 0.9995:
+            return Rounded(f"{_three_digits(number / unit_bytes)} {unit}", number)
+    return Rounded(f"{number:.0f} B", number)
+
+
 def count(number: float | None) -> str:
     return UNKNOWN if number is None else Rounded(f"{number:,.0f}", number)
 

@@ -10,7 +10,7 @@ from loopprof import arguments
 from loopprof.collectors.calibration.store import supply_calibration
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.model.lines import Record
-from loopprof.collectors.model.records import Header
+from loopprof.collectors.model.records import USUAL_STALL_NS, Header
 from loopprof.collectors.model.timeline import Timeline
 from loopprof.collectors.reading.reader import read_profile
 from loopprof.collectors.reading.time_range import TimeBound, TimeRange
@@ -18,8 +18,9 @@ from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.saving import save
 from loopprof.collectors.symbols.function_names import add_function_names
 from loopprof.collectors.targets.selection import resolve_unless_launching
-from loopprof.collectors.tracers.interface import TraceSpec
+from loopprof.collectors.tracers.interface import TraceSpec, check_stall_ns
 from loopprof.reports.analysis.build import build_report
+from loopprof.reports.analysis.episodes import WatchedProfile
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.formats import EXPORTERS, RENDERERS, Format, TextFormat, as_bytes
@@ -50,6 +51,8 @@ def record(
     children: bool = True,
     tracer: str | None = None,
     budget: float | None = None,
+    stall_threshold_s: float = USUAL_STALL_NS / 1e9,
+    requests: bool = True,
     on_attached: Callable[[], object] | None = None,
 ) -> Recording:
     """Traces one of `pids`, `cgroup`, `container`, `port`, `name` and `command` into `output`.
@@ -69,6 +72,8 @@ def record(
     children = arguments.FLAG("children", children)
     tracer = arguments.TEXT.or_none("tracer", tracer)
     budget = arguments.NUMBER.or_none("budget", budget)
+    stall_ns = check_stall_ns(arguments.NUMBER("stall_threshold_s", stall_threshold_s) * 1e9)
+    requests = arguments.FLAG("requests", requests)
     on_attached = arguments.CALLBACK("on_attached", on_attached)
 
     def on_record(record: Record) -> None:
@@ -83,9 +88,11 @@ def record(
         duration_s=duration_s,
         interval_s=interval_s,
         budget=budget,
+        stall_ns=stall_ns,
+        requests=requests,
     )
     recorder = Recorder(spec, command, tracer)
-    profile = save(recorder, path, on_record)
+    profile = save(recorder, path, on_record, WatchedProfile)
     return Recording(path, build_report(profile), recorder.exit_status, recorder.left_running)
 
 
@@ -106,7 +113,9 @@ def analyse(
     if by not in (None, *get_args(Grouping)):
         raise UsageError(f"cannot group by {by!r}. Choose host, process or thread.")
     timeline = Timeline() if format == "html" else None
-    profile = read_profile(map(Path, paths), time_range, timeline.add if timeline else None)
+    profile = read_profile(
+        map(Path, paths), time_range, timeline.add if timeline else None, WatchedProfile
+    )
     add_function_names(profile.sources)
     if calibration is not None:
         supply_calibration(profile, Path(calibration))

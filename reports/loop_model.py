@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from loopprof.collectors.model.stalls import StallKind
+
 Severity = Literal["critical", "warning"]
-StallKind = Literal["blocked", "computing", "waiting-to-run", "backlog"]
 
 
 class Located(Struct, kw_only=True):
@@ -15,6 +16,32 @@ class Located(Struct, kw_only=True):
     host: str = ""
     # An index into the report's `sources`.
     source: int = 0
+
+
+class Blocking(Struct, kw_only=True):
+    # None for the rest, which is in calls that had not returned or that found no room.
+    call: str | None
+    # One of file, pipe, peer, client, socket, lock, timer, child and other.
+    kind: str
+    object: str | None
+    sleeps: int | None
+    blocked_ns: int
+
+
+class Account(Struct, kw_only=True):
+    """Where the time of a loop's threads went. The times after the first add up to it."""
+
+    total_ns: int
+    waiting_ns: int
+    user_ns: int
+    calls_ns: int
+    blocked_ns: int
+    faults_ns: int
+    stopped_ns: int
+    run_queue_ns: int
+    throttled_ns: int
+    # They add up to `blocked_ns`. Longest first.
+    blocked: list[Blocking]
 
 
 class Loop(Located, kw_only=True):
@@ -44,6 +71,13 @@ class Loop(Located, kw_only=True):
     reads: dict[str, int] | None = None
     writes: dict[str, int] | None = None
     file_io_ns: int | None = None
+    serving: bool | None = None
+    shared: bool = False
+    unattended_ns: int | None = None
+    requests: int | None = None
+    queued_ns: int | None = None
+    busy_polls: bool = False
+    account: Account | None = None
 
 
 class Listener(Located, kw_only=True):
@@ -83,6 +117,23 @@ class Stall(Located, kw_only=True):
     object: str | None
     stack: list[StackFrame]
     stack_cut: bool
+    fatal: bool = False
+
+
+class Episode(Struct, kw_only=True):
+    # None if the recording has no clock time.
+    start: datetime | None
+    end: datetime | None
+    # Since the start of the recording, as --from and --to take them.
+    start_s: float
+    end_s: float
+
+
+class Consequence(Struct, kw_only=True):
+    """A finding that follows from another."""
+
+    id: str
+    summary: str
 
 
 class Finding(Located, kw_only=True):
@@ -92,3 +143,14 @@ class Finding(Located, kw_only=True):
     summary: str
     evidence: dict[str, float | str | None]
     advice: str
+    episodes: list[Episode] = []
+    consequences: list[Consequence] = []
+    # A rough sum of the time that clients lost to it, by which findings are ranked.
+    harm_ns: int = 0
+
+
+class Check(Struct, kw_only=True):
+    id: str
+    status: Literal["passed", "fired", "skipped"]
+    # Why it was skipped.
+    reason: str | None = None

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from loopprof.collectors.model.calibration import Figure
 from loopprof.collectors.model.records import Target
-from loopprof.reports.loop_model import Finding, Listener, Located, Loop, Stall
+from loopprof.reports.loop_model import Check, Finding, Listener, Located, Loop, Stall
+from loopprof.reports.request_model import Connections, Peer, Requests
 
 REPORT_FORMAT = 1
 
@@ -31,6 +32,8 @@ class Origin(Struct, kw_only=True):
     listeners_watched: bool
     target: Target
     traced_calls: list[str] | None
+    requests: Requests | None = None
+    checks: list[Check] = []
 
 
 class Cpu(Struct, kw_only=True, omit_defaults=True):
@@ -58,6 +61,11 @@ class Syscall(Struct, kw_only=True):
     # Half of a 95% interval. That of the CPU is for the corrected figure, if there is one.
     cpu_margin_ns: int | None = None
     calls_margin: int | None = None
+    # The part of `blocked_ns` that threads with nothing to do spent waiting for work.
+    parked_ns: int | None = None
+    bytes_per_call: float | None = None
+    calls_per_request: float | None = None
+    cpu_per_request_ns: float | None = None
 
 
 class Role(Struct, kw_only=True):
@@ -68,6 +76,7 @@ class Role(Struct, kw_only=True):
     wall_ns: int | None
     corrected_cpu_ns: int | None = None
     cpu_margin_ns: int | None = None
+    parked_ns: int | None = None
 
 
 class Correction(Struct, kw_only=True):
@@ -121,6 +130,13 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     listeners: list[Listener] | None
     stalls: list[Stall] | None
     findings: list[Finding]
+    checks: list[Check] = field(default_factory=lambda: [])
+    # A factory keeps these in the JSON, as null, where a plain default would be left out.
+    requests: list[Requests] | None = field(default_factory=lambda: None)
+    # The sum of `requests`, with the address `*`.
+    all_requests: Requests | None = field(default_factory=lambda: None)
+    peers: list[Peer] | None = field(default_factory=lambda: None)
+    connections: list[Connections] | None = field(default_factory=lambda: None)
     correction: Correction | None = None
     sampling: Sampling | None = None
     groups: list[Group] | None = None

@@ -95,7 +95,8 @@ class BudgetSession:
         self._controller = Controller(spec.budget, random.Random())
         # Even a command that we launched is in the middle of its calls when a later window opens.
         switchable = check_budget(spec.budget, tracer)
-        self._switch = Switch(switchable, replace(spec, launched=False))
+        # And a request that spans a gap cannot be timed.
+        self._switch = Switch(switchable, replace(spec, launched=False, requests=False))
 
     def stop(self) -> None:
         self._switch.stop()

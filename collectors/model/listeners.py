@@ -4,18 +4,18 @@ from dataclasses import dataclass, field
 from typing import Annotated
 
 from loopprof.collectors.model.histogram import count_in
+from loopprof.collectors.model.series import Peaks
 from loopprof.collectors.model.sums import (
+    KNOWN,
     LATEST,
     Buckets,
     Count,
-    Fold,
     NamedExact,
     Peak,
     Summable,
     add_rows,
 )
 
-MAX_TIMELINE_POINTS = 240
 MAX_LISTENERS = 256
 
 
@@ -23,7 +23,7 @@ class ListenerSums(Summable, kw_only=True):
     inode: Count
     address: str
     # Its last holders outlive it.
-    pids: Annotated[list[Count], Fold(lambda earlier, later: later or earlier)]
+    pids: Annotated[list[Count], KNOWN]
     backlog: Annotated[Count, LATEST]
     queue_max: Peak
     drops: NamedExact = {}
@@ -36,24 +36,6 @@ class ListenerSums(Summable, kw_only=True):
     @property
     def dropped(self) -> int:
         return sum(self.drops.values())
-
-
-@dataclass
-class Peaks:
-    """The greatest value in each step of time. Steps double as the series grows."""
-
-    values: list[int] = field(default_factory=list)
-    _step_intervals: int = 1
-    _intervals: int = 0
-
-    def add(self, value: int) -> None:
-        if self._intervals == MAX_TIMELINE_POINTS * self._step_intervals:
-            self.values = list(map(max, self.values[::2], self.values[1::2]))
-            self._step_intervals *= 2
-        if self._intervals % self._step_intervals == 0:
-            self.values.append(value)
-        self.values[-1] = max(self.values[-1], value)
-        self._intervals += 1
 
 
 @dataclass

@@ -1,20 +1,27 @@
 """What one thread does for an event loop. docs/format.md says what each figure counts."""
 
+import heapq
 from typing import Annotated
 
 from msgspec import field
 
 from loopprof.collectors.model.sums import (
+    KNOWN,
     LATEST,
     PART,
     Buckets,
     Count,
     Exact,
+    Flag,
+    Fold,
     Peak,
     Summable,
     Time,
     Work,
+    add_rows,
 )
+
+MAX_BLOCKS = 32
 
 
 class LoopCounts(Summable, omit_defaults=True):
@@ -45,11 +52,51 @@ class LoopCounts(Summable, omit_defaults=True):
     file_writes: Work = 0
     other_writes: Work = 0
     file_ns: Time = 0
+    zero_timeouts: Work = 0
+    ring_controls: Work = 0
+    unattended_ns: Time = 0
+    idle_ns: Time = 0
+    parked_ns: Time = 0
+    blocked_ns: Time = 0
+    fault_ns: Time = 0
+    stopped_ns: Time = 0
+    throttled_ns: Time = 0
+
+
+class Block(Summable, array_like=True):
+    """Sleeps outside the wait, in one call and on one thing."""
+
+    call: str
+    kind: str
+    object: str
+    sleeps: Work
+    asleep_ns: Time
+
+
+def add_blocks(totals: list[Block], blocks: list[Block]) -> list[Block]:
+    """The least are let go. `blocked_ns` still has their time."""
+    if not blocks:
+        return totals
+    rows = {(each.call, each.kind, each.object): each for each in totals}
+    for each in blocks:
+        add_rows(rows, {(each.call, each.kind, each.object): each})
+    return heapq.nlargest(MAX_BLOCKS, rows.values(), key=lambda each: each.asleep_ns)
+
+
+_BLOCKS = Fold(add_blocks, lambda blocks, weight: [each.weighted(weight) for each in blocks])
 
 
 class LoopSums(Summable, omit_defaults=True):
     mechanism: Annotated[str, LATEST]
     fd: Annotated[Count | None, LATEST] = None
+    # Of the wait object. Unlike `fd`, it is never used again.
+    id: Annotated[Count | None, LATEST] = None
+    # None where the probe cannot tell. A server that is shutting down has still served.
+    serving: Annotated[bool | None, Fold(lambda earlier, later: earlier or later)] = None
+    shared: Flag = False
+    quota_ns: Annotated[Count | None, KNOWN] = None
+    period_ns: Annotated[Count | None, KNOWN] = None
+    blocks: Annotated[list[Block], _BLOCKS] = []
     # The inode of the socket that it last accepted on.
     listener: Annotated[Count | None, LATEST] = None
     counts: Annotated[LoopCounts, PART] = field(default_factory=LoopCounts)

@@ -12,6 +12,8 @@ from loopprof.collectors.model.threads import Thread
 from loopprof.collectors.model.totals import Totals
 from loopprof.collectors.model.windows import WindowSums, fitting, window_weight
 
+_RING_CALL = "io_uring_enter"
+
 
 @dataclass
 class Source(Totals):
@@ -62,6 +64,10 @@ class Source(Totals):
     def histogram(self, runs: Runs) -> Histogram:
         return Histogram.of(runs, self.header.histogram_bits)
 
+    def name_of(self, pid: int | None) -> str:
+        own = [thread for thread in self.threads.values() if thread.pid == pid]
+        return min(own, key=lambda thread: thread.tid != pid).name if own else "a process"
+
     def ran_throughout(self, thread: Thread) -> bool:
         """Whether it was there before the first interval, and still ran after the last."""
         return (
@@ -92,7 +98,11 @@ class Profile:
         if isinstance(record, Header):
             self.sources.append(Source(record))
         else:
-            self.sources[-1].add(record)
+            self.add_to(self.sources[-1], record)
+
+    def add_to(self, source: Source, record: Calibration | Interval | Functions | Footer) -> None:
+        """Every record of every source passes here, so a subclass can look at each interval."""
+        source.add(record)
 
     def measures(self, measure: str) -> bool:
         """A sum over recordings means something only if each of them has the figure."""
@@ -102,7 +112,17 @@ class Profile:
         return [thread for source in self.sources for thread in source.threads.values()]
 
     def role_of(self, call: str) -> str:
+        if call == _RING_CALL and self._rings_only_control():
+            return "control"
         for source in self.sources:
             if call in source.header.roles:
                 return source.header.roles[call]
         return "other"
+
+    def _rings_only_control(self) -> bool:
+        """libuv batches epoll_ctl through a ring, and that is no wait."""
+        controls = sum(each.loop.counts.ring_controls for each in self.threads() if each.loop)
+        calls = sum(
+            each.calls[_RING_CALL].calls for each in self.threads() if _RING_CALL in each.calls
+        )
+        return 2 * controls > calls

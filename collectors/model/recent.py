@@ -40,7 +40,7 @@ class Recent:
             elif self._rest:
                 self._rest.add(record)
 
-    def profile(self, span_s: float | None = None) -> Profile | None:
+    def profile(self, span_s: float | None = None, kind: type[Profile] = Profile) -> Profile | None:
         """A new one each time, or None before the first interval. `span_s` asks for less.
 
         The span ends with the latest interval, so the last figures outlive their target. Stacks
@@ -57,7 +57,8 @@ class Recent:
             target_exited=rest.target_exited,
             calibration=rest.calibration,
         )
+        profile = kind([source])
         for interval in intervals:
             if span_s is None or _within(interval, intervals[-1], span_s):
-                source.add(interval)
-        return Profile([source])
+                profile.add_to(source, interval)
+        return profile

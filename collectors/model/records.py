@@ -6,13 +6,16 @@ from typing import Annotated, Self
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from loopprof.collectors.model.endpoints import Endpoints
 from loopprof.collectors.model.histogram import bucket_of
 from loopprof.collectors.model.listeners import ListenerSums
 from loopprof.collectors.model.stalls import Frame, StallRecord
 from loopprof.collectors.model.sums import MOST_COUNT, Count, NamedBuckets, Summable, Weight
+from loopprof.collectors.model.surveys import Survey
 from loopprof.collectors.model.threads import Thread
 
 FORMAT_VERSION = 1
+USUAL_STALL_NS = 100_000_000
 
 _YEARS = range(1970, 9000)
 
@@ -60,6 +63,8 @@ class Header(Struct, tag="header", kw_only=True):
     budget: Annotated[float, Meta(gt=0, le=1)] | None = None
     # The capabilities that the probe would have needed to see all listeners and stacks.
     lacked: str | None = None
+    # The shortest stall.
+    stall_ns: Count = USUAL_STALL_NS
 
     def __post_init__(self) -> None:
         if self.started_at and self.started_at.year not in _YEARS:
@@ -79,6 +84,9 @@ class Measures(Summable, kw_only=True):
 
     # By the call's name.
     histograms: NamedBuckets = {}
+    served: Endpoints = {}
+    peers: Endpoints = {}
+    datagrams: Endpoints = {}
 
 
 class Interval(Measures, tag="interval", kw_only=True, omit_defaults=True):
@@ -90,6 +98,8 @@ class Interval(Measures, tag="interval", kw_only=True, omit_defaults=True):
     stalls: list[StallRecord] = []
     # None where they could not be watched.
     listeners: list[ListenerSums] | None = None
+    # None if none was due.
+    survey: Survey | None = None
     lost: dict[str, Count] = {}
 
     @property
@@ -115,6 +125,11 @@ class Interval(Measures, tag="interval", kw_only=True, omit_defaults=True):
             *self.histograms.values(),
             *(thread.loop.busy for thread in self.threads if thread.loop),
             *(listener.accept_waits for listener in self.listeners or ()),
+            *(
+                row.latency
+                for rows in (self.served, self.peers, self.datagrams)
+                for row in rows.values()
+            ),
         ]
         last_bucket = bucket_of(MOST_COUNT, histogram_bits)
         return self.covered_ns <= self.end_ns - self.start_ns and all(

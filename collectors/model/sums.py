@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, NamedTuple, Self, TypeVar, get_type_hints
+from typing import Annotated, Any, NamedTuple, Self, TypeVar, cast, get_type_hints
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -30,6 +30,9 @@ class Weight(NamedTuple):
     time: float = 1
 
 
+_AS_IT_IS = Weight()
+
+
 @dataclass(frozen=True)
 class Fold:
     """One field's arithmetic. `add` may change its first argument, so `weigh` must copy that."""
@@ -43,23 +46,17 @@ class Summable(Struct, gc=False):
 
     def add(self, later: Self) -> None:
         """Only for a sum of one's own, such as a `copy`: a record has other readers."""
-        plain_names, others = _adders(type(self))
-        for name in plain_names:
-            if amount := getattr(later, name):
-                setattr(self, name, getattr(self, name) + amount)
-        for name, add in others:
-            setattr(self, name, add(getattr(self, name), getattr(later, name)))
+        _adder(type(self))(self, later)
 
     def weighted(self, weight: Weight) -> Self:
         changes = {
-            name: None if (value := getattr(self, name)) is None else fold.weigh(value, weight)
-            for name, fold in _folds(type(self)).items()
-            if fold.weigh
+            name: None if (value := getattr(self, name)) is None else weigh(value, weight)
+            for name, weigh in _weighers(type(self), weight == _AS_IT_IS)
         }
         return replace(self, **changes)
 
     def copy(self) -> Self:
-        return self.weighted(Weight())
+        return self.weighted(_AS_IT_IS)
 
 
 Key = TypeVar("Key")
@@ -77,11 +74,27 @@ def _folds(kind: type) -> dict[str, Fold]:
 
 
 @cache
-def _adders(kind: type) -> tuple[list[str], list[tuple[str, Callable[[Any, Any], Any]]]]:
-    """Plain sums apart, since they are most of the work of reading a profile."""
-    adders = {name: fold.add for name, fold in _folds(kind).items()}
-    plain_names = [name for name, add in adders.items() if add is operator.add]
-    return plain_names, [(name, add) for name, add in adders.items() if name not in plain_names]
+def _weighers(kind: type, only_copies: bool) -> list[tuple[str, Callable[[Any, Weight], Any]]]:
+    return [
+        (name, fold.weigh)
+        for name, fold in _folds(kind).items()
+        if fold.weigh and not (only_copies and fold.add is operator.add)
+    ]
+
+
+@cache
+def _adder(kind: type) -> Callable[[Any, Any], None]:
+    """Written out as dataclasses does: a loop over the fields would double a report's time."""
+    folds = _folds(kind)
+    lines = [
+        f"if amount := later.{name}: total.{name} += amount"
+        if fold.add is operator.add
+        else f"total.{name} = add_{name}(total.{name}, later.{name})"
+        for name, fold in folds.items()
+    ]
+    names: dict[str, Any] = {f"add_{name}": fold.add for name, fold in folds.items()}
+    exec("\n ".join(["def add(total, later):", *lines, "pass"]), names)
+    return cast(Callable[[Any, Any], None], names["add"])
 
 
 def sum_of(parts: Iterable[Kind]) -> Kind:
@@ -127,6 +140,8 @@ def _add_histograms(totals: dict[str, "Buckets"], later: dict[str, "Buckets"]) -
 
 
 LATEST = Fold(lambda _, later: later)
+# The latest that was given.
+KNOWN = Fold(lambda earlier, later: later or earlier)
 # Another Summable, or None.
 PART = Fold(_add_part, lambda part, weight: part.weighted(weight))
 # A dictionary of them.
@@ -138,6 +153,7 @@ Work = Annotated[Count, Fold(operator.add, lambda count, weight: round(count * w
 Time = Annotated[Count, Fold(operator.add, lambda ns, weight: round(ns * weight.time))]
 # Seen in the gaps too, or too rare for a window to speak for its gap.
 Exact = Annotated[Count, Fold(operator.add)]
+Flag = Annotated[bool, Fold(operator.or_)]
 Peak = Annotated[Count, Fold(max)]
 NamedWork = Annotated[
     dict[str, Count],

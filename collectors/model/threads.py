@@ -56,6 +56,11 @@ class Thread(Summable, kw_only=True, omit_defaults=True):
     inside: Annotated[Inside | None, LATEST] = None
     loop: Annotated[LoopSums | None, PART] = None
     signal_overflows: Exact = 0
+    port_failures: Exact = 0
+    # Those that it read, and how long they had waited.
+    requests: Work = 0
+    queued_ns: Work = 0
+    stopped: Annotated[bool, LATEST] = False
 
     @property
     def key(self) -> ThreadKey:

@@ -9,6 +9,7 @@ from loopprof.collectors.model.listeners import Listeners
 from loopprof.collectors.model.records import Interval, Measures
 from loopprof.collectors.model.stalls import WorstStalls
 from loopprof.collectors.model.sums import add_named, add_rows
+from loopprof.collectors.model.surveys import Surveys
 from loopprof.collectors.model.threads import CallSums, Inside, Thread, ThreadKey
 
 # A server that forks for each request makes threads without end.
@@ -37,6 +38,7 @@ class Totals:
     stalls: WorstStalls = field(default_factory=WorstStalls)
     # None if they could not be watched.
     listeners: Listeners | None = None
+    surveys: Surveys | None = None
     _call_names: set[str] = field(default_factory=set)
 
     def add_interval(self, interval: Interval) -> None:
@@ -54,6 +56,9 @@ class Totals:
                 self.unfinished.append((thread, row.inside))
         self.measured.add(self._with_known_histograms(interval))
         self.stalls.add(interval.stalls)
+        if survey := interval.survey:
+            self.surveys = self.surveys or Surveys(survey, survey)
+            self.surveys.add(survey)
         if interval.listeners is not None:
             self.listeners = self.listeners or Listeners()
             if not_kept := self.listeners.add(interval.listeners):
@@ -81,9 +86,23 @@ class Totals:
             known.histograms.setdefault(self._admit(name), []).extend(runs)
         return known
 
+    def _make_room(self) -> bool:
+        """For a new worker's loop, after many children have come and gone."""
+        stalled = {tally.worst.tid for tally in self.stalls.tallies()}
+        spare = [each for each in self.threads.values() if each.pid and each.tid not in stalled]
+        spare.sort(key=lambda each: (bool(each.loop and each.loop.serving), each.cpu_ns))
+        others = self.threads.setdefault(OTHER_THREADS, Thread())
+        for thread in spare[: MAX_THREADS // 10]:
+            others.add(replace(self.threads.pop(thread.key), name=OTHER_THREADS_NAME, loop=None))
+            del self.rows[thread.key]
+        return len(self.threads) < MAX_THREADS
+
     def _add_thread(self, row: Thread) -> Thread:
         key = row.key
-        if key not in self.threads and len(self.threads) >= MAX_THREADS:
+        is_crowded_out = key not in self.threads and len(self.threads) >= MAX_THREADS
+        if is_crowded_out and not (
+            row.loop and row.loop.serving is not False and self._make_room()
+        ):
             key = OTHER_THREADS
         if key not in self.threads:
             self.threads[key] = Thread(pid=key[0], tid=key[1], born_ns=key[2])

@@ -21,6 +21,7 @@ _WORDS_OF_MEASURE = {
     "errors": "errors",
     "bytes": "bytes",
     "histogram": "percentiles",
+    "requests": "requests",
 }
 
 

@@ -115,7 +115,7 @@ class _FileParser:
             self._count_damage(source, self._unknown_line)
         source.read_until_ns, self._unknown_line = interval.end_ns, 0
         if self._bounds_ns[0] <= (interval.start_ns + interval.end_ns) / 2 < self._bounds_ns[1]:
-            source.add(interval)
+            self._profile.add_to(source, interval)
             if self._on_interval:
                 self._on_interval(source, interval)
         elif source.intervals:
@@ -177,10 +177,13 @@ def _collecting_rarely() -> Iterator[None]:
 
 
 def read_profile(
-    paths: Iterable[Path], time_range: TimeRange = WHOLE, on_interval: IntervalHook | None = None
+    paths: Iterable[Path],
+    time_range: TimeRange = WHOLE,
+    on_interval: IntervalHook | None = None,
+    kind: type[Profile] = Profile,
 ) -> Profile:
     """Sums the files into one Profile. The path `-` is standard input."""
-    profile = Profile()
+    profile = kind()
     paths = list(paths)
     if paths.count(Path("-")) > 1:
         raise UsageError("standard input can be read only once. Give - once.")

@@ -49,6 +49,9 @@ class LibbpfTracer:
 
     def _start(self, spec: TraceSpec, *flags: str) -> ProbeProcess:
         arguments = [*flags, "--supervised", "-i", str(spec.interval_s)]
+        arguments.append(f"--stall-threshold={spec.stall_ns / 1e6}ms")
+        if not spec.requests:
+            arguments.append("--no-requests")
         if spec.cgroup:
             arguments += ["--cgroup", spec.cgroup]
         else:

@@ -10,10 +10,16 @@ from loopprof.collectors.output.file import is_standard_output
 from loopprof.collectors.recorder import Recorder
 from loopprof.collectors.targets.pids import parse_pids
 from loopprof.collectors.targets.selection import resolve_unless_launching
-from loopprof.collectors.tracers.interface import TraceSpec
+from loopprof.collectors.tracers.interface import TraceSpec, parse_stall_threshold_ns
 from loopprof.commands import selecting
 from loopprof.commands.recording import print_report, run_with_progress, say
-from loopprof.commands.tracer_options import BudgetOption, TracerOption
+from loopprof.commands.tracer_options import (
+    USUAL_STALL_THRESHOLD,
+    BudgetOption,
+    NoRequestsOption,
+    StallThresholdOption,
+    TracerOption,
+)
 
 
 def record(
@@ -49,6 +55,8 @@ def record(
         bool, typer.Option("--no-children", help="Leave out the target's descendants.")
     ] = False,
     budget: BudgetOption = None,
+    stall_threshold: StallThresholdOption = USUAL_STALL_THRESHOLD,
+    no_requests: NoRequestsOption = False,
 ) -> None:
     """Trace a server, save a profile and print where its CPU went.
 
@@ -68,6 +76,8 @@ def record(
         duration_s=duration_s,
         interval_s=interval_s,
         budget=None if budget is None else parse_budget(budget),
+        stall_ns=parse_stall_threshold_ns(stall_threshold),
+        requests=not no_requests,
     )
     recorder = Recorder(spec, command or (), tracer)
     profile, path = run_with_progress(recorder, output, duration_s)

@@ -110,6 +110,8 @@ def run_with_progress(
     recorder: Recorder, path: Path | None, duration_s: float | None
 ) -> tuple[Profile, Path]:
     """Without a path, it makes a new file that is named for the time."""
+    from loopprof.reports.analysis.episodes import WatchedProfile
+
     progress = _Progress(recorder, duration_s)
     wanted = path or Path(f"loopprof-{datetime.now():%Y%m%d-%H%M%S}.loopprof")
     with (
@@ -117,7 +119,7 @@ def run_with_progress(
         OutputFile(wanted, lambda: recorder.stopped, numbered=path is None) as output,
     ):
         try:
-            return save_into(recorder, output, progress.on_record), output.path
+            return save_into(recorder, output, progress.on_record, WatchedProfile), output.path
         finally:
             progress.clear()
             _tell_of_survivors(recorder.left_running)

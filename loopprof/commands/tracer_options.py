@@ -4,10 +4,19 @@ from typing import Annotated
 
 from typer import Option
 
+from loopprof.collectors.model.records import USUAL_STALL_NS
+
 TracerOption = Annotated[
     str | None, Option(metavar="NAME", help="The tracer to use. `loopprof doctor` lists them.")
 ]
 BudgetOption = Annotated[
     str | None,
     Option(metavar="PERCENT", help="Cost at most this share of the target's CPU, by sampling."),
+]
+StallThresholdOption = Annotated[
+    str, Option(metavar="DURATION", help="Call an iteration of this length a stall.")
+]
+USUAL_STALL_THRESHOLD = f"{USUAL_STALL_NS // 10**6}ms"
+NoRequestsOption = Annotated[
+    bool, Option("--no-requests", help="Leave out requests, peers and connections.")
 ]

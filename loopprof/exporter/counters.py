@@ -15,10 +15,10 @@ from loopprof.exporter import catalog
 from loopprof.exporter.ledger import Labels, Ledger
 from loopprof.reports.analysis.correction import Corrector
 from loopprof.reports.analysis.flat import best_cpu_ns
+from loopprof.reports.analysis.loop_figures import loop_figures
 from loopprof.reports.analysis.loops import (
     LoopThreads,
     accepts_are_seen,
-    loop_figures,
     loops_in,
 )
 from loopprof.reports.loop_model import Loop

@@ -35,7 +35,7 @@ def set_recent_gauges(ledger: Ledger, recent: Profile) -> None:
     health = health_of(recent)
     # Only a rule that could check may read 0, which says that the fault was looked for.
     for rule in RULES:
-        for severity in rule.severities if rule.can_check(source) else ():
+        for severity in rule.severities if rule.can_fire(source) else ():
             ledger.add(catalog.FINDINGS, 0, rule.id, severity)
     for finding in health.findings:
         ledger.add(catalog.FINDINGS, 1, finding.id, finding.severity)

@@ -9,6 +9,7 @@ from loopprof.collectors.errors import LoopprofError, UsageError
 from loopprof.collectors.reading.reader import read_profile
 from loopprof.collectors.words import listed, plural
 from loopprof.reports.analysis.build import build_report
+from loopprof.reports.analysis.episodes import WatchedProfile
 from loopprof.reports.diff.sides import RunFigures, Side
 from loopprof.runs.files import (
     PROFILE_SUFFIX,
@@ -39,7 +40,7 @@ class _Observation:
 
 
 def _from_profile(path: Path) -> _Observation:
-    profile = read_profile([path])
+    profile = read_profile([path], kind=WatchedProfile)
     report = build_report(profile)
     if not report.observed_fraction:
         raise LoopprofError(f"{path} covers no time. Record it again.")

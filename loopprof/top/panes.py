@@ -11,7 +11,8 @@ from loopprof.reports.loop_model import Finding, Listener, Loop
 from loopprof.reports.model import Group, Report, Syscall
 from loopprof.reports.text.document import Block, Table
 from loopprof.reports.text.flat_tables import TRACER_LABEL, flat_table
-from loopprof.reports.text.health_layout import all_clear, listener_blocks, loop_blocks
+from loopprof.reports.text.health_layout import listener_blocks, loop_blocks
+from loopprof.reports.text.verdict_layout import all_clear
 from loopprof.top.history import HISTORY_S, Second, SeenStall
 from loopprof.top.watch import Moment
 

@@ -8,6 +8,8 @@ from loopprof.reports.analysis.correction import Corrector
 from loopprof.reports.analysis.groups import Grouping, groups_of
 from loopprof.reports.analysis.health import health_of
 from loopprof.reports.analysis.origins import origins_of
+from loopprof.reports.analysis.requests import connections_of, peers_of, requests_of
+from loopprof.reports.analysis.verdict import merged_checks
 from loopprof.reports.model import REPORT_FORMAT, Report, UnfinishedCall
 
 
@@ -37,6 +39,9 @@ def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False
     duration_ns = sum(source.duration_ns for source in profile.sources)
     covered_ns = sum(source.covered_ns for source in profile.sources)
     health = health_of(profile)
+    requests, all_requests = requests_of(profile.sources)
+    if all_requests and all_requests.count:
+        flat.divide_by_requests(syscalls, all_requests.count)
     return Report(
         format=REPORT_FORMAT,
         duration_ns=duration_ns,
@@ -44,7 +49,7 @@ def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False
         observed_fraction=covered_ns / duration_ns if duration_ns else 0.0,
         lost=dict(sum((source.lost for source in profile.sources), Counter[str]())),
         warnings=profile.warnings,
-        sources=origins_of(scaled),
+        sources=origins_of(scaled, health.checks),
         cpu=cpu,
         syscalls=syscalls,
         roles=flat.roles_of(syscalls),
@@ -53,6 +58,11 @@ def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False
         listeners=health.listeners,
         stalls=health.stalls,
         findings=health.findings,
+        checks=merged_checks(health.checks),
+        requests=requests,
+        all_requests=all_requests,
+        peers=peers_of(profile.sources),
+        connections=connections_of(profile.sources),
         correction=corrector.correction(),
         sampling=corrector.sampling(),
         groups=groups_of(corrector, by) if by else None,

@@ -1,6 +1,6 @@
 """The figures of the flat profile: each call, each role, and the split of the CPU charged."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 
@@ -9,9 +9,26 @@ from loopprof.collectors.model.histogram import Histogram
 from loopprof.collectors.model.profile import Profile
 from loopprof.collectors.model.sums import add_rows
 from loopprof.collectors.model.threads import CallSums, Thread
+from loopprof.collectors.words import ratio
 from loopprof.reports.model import Cpu, Role, Syscall
 
 ROLES = ("wait", "control", "accept", "receive", "send", "other")
+# Where a thread that has no work sleeps, besides in a wait.
+_PARKING_CALLS = frozenset(
+    [
+        "futex",
+        "futex_wait",
+        "futex_waitv",
+        "nanosleep",
+        "clock_nanosleep",
+        "pause",
+        "rt_sigsuspend",
+        "wait4",
+        "waitid",
+        "restart_syscall",
+        "_umtx_op",
+    ]
+)
 
 
 def sum_known(figures: Iterable[int | None]) -> int | None:
@@ -33,12 +50,17 @@ def histograms_of(profile: Profile) -> dict[str, Histogram]:
     return histograms
 
 
+def _may_serve(thread: Thread) -> bool:
+    return thread.loop is not None and thread.loop.serving is not False
+
+
 class Measured:
     """What every recording has, since a sum over only some would pass for a whole one."""
 
     def __init__(self, profile: Profile) -> None:
         headers = [source.header for source in profile.sources]
         self._measures = set.intersection(*(set(header.measures) for header in headers))
+        self._has_serving_loop = any(map(_may_serve, profile.threads()))
         self.role_of = cache(profile.role_of)
         # Some calls move bytes but return something else, such as a count of messages.
         self._without_bytes = {
@@ -53,6 +75,14 @@ class Measured:
 
     def has_bytes(self, call: str) -> bool:
         return "bytes" in self and call not in self._without_bytes
+
+    def parked_ns(self, thread: Thread, name: str) -> int:
+        call = thread.calls[name]
+        if thread.loop and _may_serve(thread):
+            return thread.loop.counts.parked_ns if name == "futex" else 0
+        is_helper = self._has_serving_loop and not thread.requests
+        parks = is_helper and (name in _PARKING_CALLS or self.role_of(name) == "wait")
+        return max(call.wall_ns - call.cpu_ns, 0) if parks else 0
 
 
 def _syscall(measured: Measured, name: str, totals: CallSums, histogram: Histogram) -> Syscall:
@@ -72,6 +102,9 @@ def _syscall(measured: Measured, name: str, totals: CallSums, histogram: Histogr
         wall_p50_ns=histogram.percentile_ns(50, max_ns),
         wall_p99_ns=histogram.percentile_ns(99, max_ns),
         wall_max_ns=max_ns,
+        bytes_per_call=ratio(totals.bytes, totals.calls)
+        if totals.bytes and measured.has_bytes(name)
+        else None,
     )
 
 
@@ -88,12 +121,28 @@ def syscalls_of(
     measured: Measured, threads: Iterable[Thread], histograms: Mapping[str, Histogram]
 ) -> list[Syscall]:
     totals: dict[str, CallSums] = {}
+    parked_ns = Counter[str]()
     for thread in threads:
         add_rows(totals, thread.calls)
-    return ranked(
+        parked_ns.update({name: measured.parked_ns(thread, name) for name in thread.calls})
+    rows = [
         _syscall(measured, name, call, histograms.get(name, Histogram()))
         for name, call in totals.items()
-    )
+    ]
+    for row in rows if "loops" in measured else ():
+        row.parked_ns = min(parked_ns[row.name], row.blocked_ns or 0)
+    return ranked(rows)
+
+
+def divide_by_requests(rows: list[Syscall], requests: int) -> None:
+    for row in rows:
+        row.calls_per_request = row.calls / requests
+        row.cpu_per_request_ns = ratio(best_cpu_ns(row), requests)
+
+
+def unparked_ns(row: Syscall | Role) -> int | None:
+    """Its blocked time, less that of threads that had nothing to do."""
+    return None if row.blocked_ns is None else row.blocked_ns - (row.parked_ns or 0)
 
 
 def cpu_of(
@@ -129,6 +178,7 @@ def roles_of(syscalls: list[Syscall]) -> list[Role]:
             wall_ns=sum_known(row.wall_ns for row in rows),
             corrected_cpu_ns=sum_known(row.corrected_cpu_ns for row in rows),
             cpu_margin_ns=sum_known(row.cpu_margin_ns for row in rows),
+            parked_ns=sum_known(row.parked_ns for row in rows),
         )
         for role in ROLES
         if (rows := [row for row in syscalls if row.role == role])

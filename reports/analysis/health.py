@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass
 
-from loopprof.collectors.model.listeners import Listeners, ListenerSums, Peaks
+from loopprof.collectors.model.listeners import ListenerSums
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.reports.analysis.findings import diagnose
+from loopprof.collectors.model.series import Peaks
+from loopprof.reports.analysis.episodes import episodes_of
 from loopprof.reports.analysis.findings.scene import Scene
-from loopprof.reports.analysis.loops import (
-    LoopThreads,
-    accepts_are_seen,
-    loop_figures,
-    loops_in,
-)
+from loopprof.reports.analysis.loop_figures import loop_figures
+from loopprof.reports.analysis.loops import LoopThreads, accepts_are_seen
 from loopprof.reports.analysis.stalls import stalls_of
-from loopprof.reports.loop_model import Finding, Listener, Located, Loop, Stall
+from loopprof.reports.analysis.verdict import gravest_first, judge
+from loopprof.reports.loop_model import Check, Finding, Listener, Located, Loop, Stall
 
 
 @dataclass
@@ -23,6 +21,8 @@ class Health:
     listeners: list[Listener] | None
     stalls: list[Stall] | None
     findings: list[Finding]
+    # For each recording.
+    checks: list[list[Check]]
 
 
 def _listener(
@@ -43,39 +43,31 @@ def _listener(
     )
 
 
-def _scene(source: Source) -> Scene:
-    loops = loops_in(source)
-    watched = source.listeners or Listeners()
-    listeners = {
-        inode: _listener(sums, watched.queues[inode], source, loops)
-        for inode, sums in watched.sums.items()
-    }
-    return Scene(source, loops, listeners, stalls_of(loops))
-
-
 def health_of(profile: Profile) -> Health:
-    loops, stalls, findings = [], [], []
-    listeners: list[Listener] = []
+    loops, stalls, findings, listeners, checks = [], [], [], [], []
     for index, source in enumerate(profile.sources):
-        scene = _scene(source)
-        own_loops, own_findings = loop_figures(source, scene.loops), diagnose(scene)
-        located: list[Located] = [
-            *own_loops,
-            *scene.listeners.values(),
-            *scene.stalls,
-            *own_findings,
+        scene = Scene(source)
+        own_loops, own_stalls = loop_figures(source, scene.loops), stalls_of(scene.loops)
+        queues = source.listeners.queues if source.listeners else {}
+        own_listeners = [
+            _listener(sums, queues[inode], source, scene.loops)
+            for inode, sums in scene.listeners.items()
         ]
+        own_findings, own_checks = judge(scene, episodes_of(profile, source))
+        located: list[Located] = [*own_loops, *own_listeners, *own_stalls, *own_findings]
         for item in located:
             item.host, item.source = source.header.host.name, index
         loops += own_loops
-        listeners += scene.listeners.values()
-        stalls += scene.stalls
+        listeners += own_listeners
+        stalls += own_stalls
         findings += own_findings
+        checks.append(own_checks)
     saw_listeners = any(source.listeners is not None for source in profile.sources)
     saw_stalls = any("loops" in source.header.measures for source in profile.sources)
     return Health(
         loops=loops,
         listeners=listeners if saw_listeners else None,
         stalls=sorted(stalls, key=lambda stall: -stall.duration_ns) if saw_stalls else None,
-        findings=sorted(findings, key=lambda finding: finding.severity != "critical"),
+        findings=gravest_first(findings),
+        checks=checks,
     )

@@ -1,7 +1,8 @@
-"""Gathers threads into event loops, and works out each loop's figures."""
+"""Gathers threads into event loops, and tells which of those have clients."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from loopprof.collectors.model.listeners import ListenerSums
 from loopprof.collectors.model.loops import LoopSums
@@ -10,10 +11,14 @@ from loopprof.collectors.model.stalls import StallRecord
 from loopprof.collectors.model.sums import sum_of
 from loopprof.collectors.model.threads import Thread
 from loopprof.collectors.words import ratio
-from loopprof.reports.loop_model import Loop
+from loopprof.reports.analysis.account import account_of
+from loopprof.reports.analysis.inferred import inferred_loops
+from loopprof.reports.loop_model import Account
 
 HANDED_AROUND = "several threads take turns to wait, so no one thread's time is the loop's"
 PARKED = "a helper thread sleeps outside its wait, as one in a pool does when it has no work"
+# A loop that never sleeps, and answers this often, is meant to be so.
+_BUSY_POLL_REPLIES_PER_S = 5
 
 
 @dataclass
@@ -25,24 +30,39 @@ class LoopThreads:
     parts: list[tuple[Thread, LoopSums]]
     # Its long iterations, worst first.
     stalls: list[StallRecord] = field(default_factory=list)
-    # No other loop of its process waits in the same way.
-    is_alone: bool = True
+    # Whether clients wait while it is away. None for a helper, in a program that serves nobody.
+    serves: bool | None = False
 
     def __post_init__(self) -> None:
         self.threads = [thread for thread, _ in self.parts]
-        self.tids = sorted(thread.tid or 0 for thread in self.threads)
-        self.name = min(self.threads, key=lambda thread: thread.tid or 0).name
-        self.mechanism = self.parts[0][1].mechanism
+        self.tids = sorted([thread.tid or 0 for thread in self.threads])
+        first = self.parts[0][1]
+        self.mechanism, self.id = first.mechanism, first.id
         # The inode of the socket that it accepts on.
-        self.listener = max(totals.listener or 0 for _, totals in self.parts) or None
-        self.counts = sum_of(totals.counts for _, totals in self.parts)
-        self.cpu_ns = sum(thread.cpu_ns for thread in self.threads)
-        self.handed_around = len(self.parts) > 1
+        self.listener = max([sums.listener or 0 for _, sums in self.parts]) or None
+        self.handed_around = len(self.parts) > 1 or first.shared
+        self.counts = (
+            first.counts if len(self.parts) == 1 else sum_of(each.counts for _, each in self.parts)
+        )
+        self.cpu_ns = self.requests = self.queued_ns = 0
+        for thread in self.threads:
+            self.cpu_ns += thread.cpu_ns
+            self.requests += thread.requests
+            self.queued_ns += thread.queued_ns
+
+    @property
+    def name(self) -> str:
+        return min(self.threads, key=lambda thread: thread.tid or 0).name
 
     @property
     def label(self) -> str:
         thread = "" if self.handed_around or self.tids == [self.pid] else f", tid {self.tids[0]}"
         return f"{self.name} (pid {self.pid}{thread})"
+
+    @property
+    def key(self) -> tuple[int, int | None]:
+        """The same in every stretch of a recording."""
+        return self.pid, self.id or self.tids[0]
 
     @property
     def is_ring(self) -> bool:
@@ -52,19 +72,45 @@ class LoopThreads:
     @property
     def elapsed_ns(self) -> int:
         """How long the loop was watched."""
+        if self.handed_around:
+            return self.source.covered_ns
         return min(self.counts.busy_ns + self.counts.wait_ns, self.source.covered_ns)
 
     @property
     def can_stall(self) -> bool:
-        """Whether events go unseen while its thread is away from its wait.
+        """Whether each long iteration is a stall. For a shared loop, the probe decides."""
+        return self.serves is not False and not self.handed_around
 
-        Pool threads and clients also poll now and then, and sleep elsewhere when they have no work.
-        """
-        if self.handed_around:
-            return False
-        if self.mechanism == "epoll" or self.tids == [self.pid]:
-            return True
-        return self.is_alone and (self.listener is not None or self.is_ring)
+    def is_held_by(self, stall: StallRecord) -> bool:
+        if stall.shared or self.handed_around:
+            return bool(self.serves) and stall.loop is not None
+        if stall.serving or stall.loop != self.id:
+            return bool(stall.serving)
+        # A thread that has not come back to a wait that it hardly used has simply left it.
+        is_doubtful = self.serves is None or (self.counts.iterations < 2 and stall.serving is None)
+        is_old = not self.source.measures("account")
+        return self.can_stall and (is_old or not (is_doubtful and (stall.ongoing or stall.fatal)))
+
+    @property
+    def workers(self) -> list[tuple[Thread, LoopSums]]:
+        """Go's monitor thread looks into the wait too, and naps in between."""
+        return [
+            (thread, sums)
+            for thread, sums in self.parts
+            if sums.counts.iterations > sums.counts.zero_timeouts
+            or sums.counts.idle_ns
+            or sums.counts.socket_reads
+            or sums.counts.socket_writes
+            or not self.handed_around
+        ]
+
+    @cached_property
+    def account(self) -> Account | None:
+        is_known = self.source.measures("account") or not self.source.measures("loops")
+        if not is_known or not (self.serves or self.can_stall) or not self.source.measures("cpu"):
+            return None
+        roles = self.source.header.roles
+        return account_of(self.workers, {call for call, role in roles.items() if role == "wait"})
 
     @property
     def why_untimed(self) -> str | None:
@@ -81,8 +127,30 @@ class LoopThreads:
         return None if self.why_untimed else ratio(busy_ns, busy_ns + self.counts.wait_ns)
 
     @property
+    def never_sleeps(self) -> bool:
+        counts = self.counts
+        return counts.zero_timeouts >= counts.iterations > 0 and not self.is_ring
+
+    @property
+    def busy_polls(self) -> bool:
+        """It finds nothing most of the time, never sleeps, and does serve."""
+        counts = self.counts
+        answers = self.requests if self.source.measures("requests") else counts.replies
+        is_serving = answers * 1e9 >= _BUSY_POLL_REPLIES_PER_S * self.source.covered_ns
+        return self.never_sleeps and 2 * counts.empty_wakes > counts.iterations and is_serving
+
+    @property
     def control_calls(self) -> int:
         return self.counts.adds + self.counts.modifies + self.counts.deletes
+
+    @property
+    def queue_length(self) -> float:
+        """How many requests were waiting to be read, on average."""
+        return self.queued_ns / max(self.source.covered_ns, 1)
+
+    @property
+    def queued_mean_ns(self) -> float:
+        return self.queued_ns / max(self.requests, 1)
 
     def cpu_ns_in(self, role: str) -> int:
         return sum(
@@ -98,125 +166,63 @@ def accepts_are_seen(listener: ListenerSums, loops: list[LoopThreads]) -> bool:
     return bool(listener.accepted) or not has_ring
 
 
+def _listening_pids(source: Source) -> set[int]:
+    pids = (
+        {pid for each in source.listeners.sums.values() for pid in each.pids}
+        if source.listeners
+        else set()
+    )
+    if surveys := source.surveys:
+        for processes in surveys.fullest.values(), surveys.last.processes:
+            pids.update(each.pid for each in processes if each.listeners)
+    return pids
+
+
+def _seems_to_serve(loop: LoopThreads, is_alone: bool) -> bool:
+    """Pool threads and clients also poll now and then, and otherwise sleep elsewhere."""
+    if loop.mechanism == "epoll" or loop.tids == [loop.pid]:
+        return True
+    return is_alone and (loop.listener is not None or loop.is_ring)
+
+
+def _mark_serving(source: Source, loops: list[LoopThreads]) -> None:
+    for loop in loops:
+        loop.serves = any(sums.serving for _, sums in loop.parts)
+    if all(loop.serves for loop in loops) or not source.measures("loops"):
+        return
+    if not source.measures("account"):
+        alike = Counter((loop.pid, loop.mechanism) for loop in loops)
+        for loop in loops:
+            loop.serves = _seems_to_serve(loop, alike[loop.pid, loop.mechanism] == 1)
+        return
+    served_pids = {loop.pid for loop in loops if loop.serves}
+    listening_pids = _listening_pids(source)
+    for loop in loops:
+        if loop.pid in served_pids:
+            continue
+        is_opaque = all(sums.serving is None for _, sums in loop.parts)
+        if loop.pid in listening_pids:
+            loop.serves = is_opaque and (loop.is_ring or loop.tids == [loop.pid])
+        elif not served_pids and not listening_pids and (loop.id or is_opaque):
+            loop.serves = None if not loop.handed_around else False
+
+
 def loops_in(source: Source) -> list[LoopThreads]:
     """Busiest first."""
-    members: defaultdict[tuple[int, str, int], list[tuple[Thread, LoopSums]]] = defaultdict(list)
-    for index, thread in enumerate(source.threads.values()):
-        if thread.loop and thread.pid is not None:
-            # poll, select and signals have no wait object but the thread.
-            wait_object = -1 - index if thread.loop.fd is None else thread.loop.fd
-            members[thread.pid, thread.loop.mechanism, wait_object].append((thread, thread.loop))
-    alike = Counter((pid, mechanism) for pid, mechanism, _ in members)
-    loops = [
-        LoopThreads(source, pid, parts, is_alone=alike[pid, mechanism] == 1)
-        for (pid, mechanism, _), parts in members.items()
-    ]
-    loop_of = {(loop.pid, tid): loop for loop in loops for tid in loop.tids}
-    for stall in source.stalls.worst_first():
-        if loop := loop_of.get((stall.pid, stall.tid)):
-            loop.stalls.append(stall)
-    return sorted(loops, key=lambda loop: -loop.cpu_ns)
-
-
-def _add_busy_times(figures: Loop, loop: LoopThreads) -> None:
-    ((_, totals),) = loop.parts
-    histogram = loop.source.histogram(totals.busy)
-    figures.busy_p50_ns = histogram.percentile_ns(50, totals.busy_max_ns)
-    figures.busy_p99_ns = histogram.percentile_ns(99, totals.busy_max_ns)
-    # The longest may be one that has yet to end.
-    stalled_ns = max((stall.duration_ns for stall in loop.stalls), default=0)
-    figures.busy_max_ns = max(totals.busy_max_ns, stalled_ns) or None
-
-
-def _by_medium(socket: int, file: int, other: int) -> dict[str, int]:
-    return {"socket": socket, "file": file, "other": other}
-
-
-def _figures_of(loop: LoopThreads) -> Loop:
-    counts = loop.counts
-    figures = Loop(
-        pid=loop.pid,
-        tids=loop.tids,
-        name=loop.name,
-        mechanism=loop.mechanism,
-        iterations=counts.iterations,
-        utilization=loop.utilization,
-        run_delay_ns=counts.run_delay_ns,
-    )
-    figures.reason = loop.why_untimed
-    if not figures.reason:
-        _add_busy_times(figures, loop)
-    if loop.is_ring:
-        return figures
-
-    figures.events = counts.events
-    figures.events_per_wake = ratio(counts.events, counts.iterations)
-    figures.empty_wakes = counts.empty_wakes
-    figures.timed_out_wakes = counts.timed_out_wakes
-    if loop.mechanism in ("select", "poll"):
-        figures.scanned_per_event = ratio(counts.scanned, counts.events)
-    figures.control_calls = {
-        "add": counts.adds,
-        "modify": counts.modifies,
-        "delete": counts.deletes,
-    }
-    figures.control_calls_per_event = ratio(loop.control_calls, counts.events)
-    figures.eagain_calls = counts.eagain
-    figures.accept_phases = counts.accept_phases
-    figures.accept_phases_per_s = ratio(counts.accept_phases * 1e9, loop.elapsed_ns)
-    figures.connections_per_phase = ratio(counts.accepted, counts.accept_phases)
-    figures.reads = _by_medium(counts.socket_reads, counts.file_reads, counts.other_reads)
-    figures.writes = _by_medium(counts.socket_writes, counts.file_writes, counts.other_writes)
-    figures.file_io_ns = counts.file_ns
-    return figures
-
-
-def _mechanism_of(call: str) -> str | None:
-    words = {"epoll": "epoll", "kevent": "kqueue", "select": "select", "poll": "poll"}
-    return next((mechanism for word, mechanism in words.items() if word in call), None)
-
-
-def _loop_from_calls(source: Source, pid: int, mechanism: str, threads: list[Thread]) -> Loop:
-    waits = [
-        call
-        for thread in threads
-        for name, call in thread.calls.items()
-        if source.header.roles.get(name) == "wait" and _mechanism_of(name) == mechanism
-    ]
-    loop = Loop(
-        pid=pid,
-        tids=sorted(thread.tid or 0 for thread in threads),
-        name=threads[0].name,
-        mechanism=mechanism,
-        iterations=sum(call.calls for call in waits),
-        utilization=None,
-    )
-    if len(threads) > 1:
-        loop.reason = "this tracer cannot tell whether these threads share a wait object"
-    elif not source.ran_throughout(threads[0]) or not source.covered_ns:
-        loop.reason = "this tracer cannot tell when the loop began or ended"
+    members: defaultdict[object, list[tuple[Thread, LoopSums]]] = defaultdict(list)
+    if source.measures("loops"):
+        parts = [(each, each.loop) for each in source.threads.values() if each.loop and each.pid]
     else:
-        loop.utilization = max(1 - sum(call.wall_ns for call in waits) / source.covered_ns, 0)
-    return loop
-
-
-def _loops_from_calls(source: Source) -> list[Loop]:
-    """For a tracer that counts only calls: a thread's loop is the wait that it makes most."""
-    members: defaultdict[tuple[int, str], list[Thread]] = defaultdict(list)
-    for thread in source.threads.values():
-        waits = [
-            (call.calls, mechanism)
-            for name, call in thread.calls.items()
-            if source.header.roles.get(name) == "wait"
-            and call.calls
-            and (mechanism := _mechanism_of(name))
-        ]
-        if waits and thread.pid is not None:
-            members[thread.pid, max(waits)[1]].append(thread)
-    return [_loop_from_calls(source, *key, threads) for key, threads in members.items()]
-
-
-def loop_figures(source: Source, loops: list[LoopThreads]) -> list[Loop]:
-    if "loops" in source.header.measures:
-        return list(map(_figures_of, loops))
-    return _loops_from_calls(source)
+        parts = inferred_loops(source)
+    for index, (thread, sums) in enumerate(parts):
+        # poll, select and signals have no wait object but the thread.
+        wait_object = sums.id or (-1 - index if sums.fd is None else f"fd {sums.fd}")
+        members[thread.pid, sums.mechanism, wait_object].append((thread, sums))
+    loops = [LoopThreads(source, own[0][0].pid or 0, own) for own in members.values()]
+    _mark_serving(source, loops)
+    if stalls := source.stalls.worst_first():
+        loop_of = {(loop.pid, tid): loop for loop in loops for tid in loop.tids}
+        for stall in stalls:
+            if loop := loop_of.get((stall.pid, stall.tid)):
+                loop.stalls.append(stall)
+    return sorted(loops, key=lambda loop: -loop.cpu_ns)

@@ -3,6 +3,8 @@
 from collections import Counter
 
 from loopprof.collectors.model.profile import Profile, Source
+from loopprof.reports.analysis.requests import requests_of
+from loopprof.reports.loop_model import Check
 from loopprof.reports.model import Origin
 
 
@@ -21,7 +23,7 @@ def labels_of(sources: list[Source]) -> list[str]:
     return [label if uses[label] == 1 else f"{label} #{n}" for n, label in enumerate(labels, 1)]
 
 
-def _origin(source: Source, label: str) -> Origin:
+def _origin(source: Source, label: str, checks: list[Check]) -> Origin:
     header, threads = source.header, source.threads.values()
     return Origin(
         label=label,
@@ -40,8 +42,10 @@ def _origin(source: Source, label: str) -> Origin:
         listeners_watched=source.listeners is not None,
         target=header.target,
         traced_calls=header.traced_calls,
+        requests=requests_of([source])[1],
+        checks=checks,
     )
 
 
-def origins_of(scaled: Profile) -> list[Origin]:
-    return list(map(_origin, scaled.sources, labels_of(scaled.sources)))
+def origins_of(scaled: Profile, checks: list[list[Check]]) -> list[Origin]:
+    return list(map(_origin, scaled.sources, labels_of(scaled.sources), checks))

@@ -2,10 +2,7 @@
 
 from loopprof.collectors.model.stalls import Frame, StallRecord
 from loopprof.reports.analysis.loops import LoopThreads
-from loopprof.reports.loop_model import StackFrame, Stall, StallKind
-
-# With a socket transfer this often, an iteration is long because much was ready.
-BACKLOG_TRANSFER_NS = 200_000
+from loopprof.reports.loop_model import StackFrame, Stall
 
 
 def _frame(frame: Frame, functions: dict[Frame, str]) -> StackFrame:
@@ -17,33 +14,25 @@ def _frame(frame: Frame, functions: dict[Frame, str]) -> StackFrame:
     )
 
 
-def _stall(record: StallRecord, loop: LoopThreads) -> Stall:
-    run_delay_ns = min(record.run_delay_ns, record.duration_ns)
-    off_cpu_ns = min(max(record.off_cpu_ns, run_delay_ns), record.duration_ns)
-    shares_ns: dict[StallKind, int] = {
-        "computing": record.duration_ns - off_cpu_ns,
-        "blocked": off_cpu_ns - run_delay_ns,
-        "waiting-to-run": run_delay_ns,
-    }
-    kind = max(shares_ns, key=lambda kind: shares_ns[kind])
-    if kind == "computing" and record.transfers * BACKLOG_TRANSFER_NS >= shares_ns[kind]:
-        kind = "backlog"
+def stall_of(record: StallRecord, loop: LoopThreads) -> Stall:
+    shares_ns = record.shares_ns
     return Stall(
         pid=record.pid,
         tid=record.tid,
-        name=loop.name,
+        name=next((each.name for each in loop.threads if each.tid == record.tid), loop.name),
         at=loop.source.clock_time(record.start_ns),
         duration_ns=record.duration_ns,
         ongoing=record.ongoing,
-        kind=kind,
+        kind=record.kind,
         cpu_ns=shares_ns["computing"],
         blocked_ns=shares_ns["blocked"],
-        run_delay_ns=run_delay_ns,
+        run_delay_ns=shares_ns["waiting-to-run"],
         call=record.call,
         call_ns=record.call_ns,
         object=record.object,
         stack=[_frame(frame, loop.source.functions) for frame in record.stack],
         stack_cut=record.stack_cut,
+        fatal=record.fatal,
     )
 
 
@@ -65,6 +54,7 @@ def stall_cause(stall: Stall) -> str:
 
 def stalls_of(loops: list[LoopThreads]) -> list[Stall]:
     """Worst first. The loops are those of one recording."""
-    stalled = [loop for loop in loops if loop.stalls and loop.can_stall]
-    stalls = [_stall(record, loop) for loop in stalled for record in loop.stalls]
+    stalls = [
+        stall_of(each, loop) for loop in loops for each in loop.stalls if loop.is_held_by(each)
+    ]
     return sorted(stalls, key=lambda stall: -stall.duration_ns)

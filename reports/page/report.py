@@ -14,7 +14,7 @@ from loopprof.reports.plots.cpu import cpu_chart
 from loopprof.reports.plots.health import listener_chart, loop_chart
 from loopprof.reports.plots.latency import distribution_chart, heat_chart
 from loopprof.reports.plots.time_axis import TimeAxis
-from loopprof.reports.text import fleet, health_layout, layout
+from loopprof.reports.text import fleet, health_layout, layout, verdict_layout
 from loopprof.reports.text.accuracy import tracing_cost
 from loopprof.reports.text.calibration_tables import lay_out_calibrations
 from loopprof.reports.text.document import Block, Heading, Paragraph
@@ -43,7 +43,7 @@ def _subject(report: Report) -> str:
 
 
 def _findings(report: Report) -> list[Block]:
-    blocks = list(health_layout.verdict(report, MAX_FINDINGS))
+    blocks = list(verdict_layout.verdict(report, MAX_FINDINGS))
     verdict = blocks if report.findings else _titled(blocks)[1]
     return [*verdict, *fleet.recording_blocks(report, MAX_ROWS)]
 

@@ -1,11 +1,12 @@
 """Lays out the flat profile and the summary by role."""
 
-from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, ratio
-from loopprof.reports.analysis.flat import best_cpu_ns
+from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, ratio, size
+from loopprof.reports.analysis.flat import best_cpu_ns, unparked_ns
 from loopprof.reports.model import Cpu, Report, Syscall
 from loopprof.reports.text.document import Table
 
 TRACER_LABEL = "[tracer]"
+LEAST_CALLS_PER_REQUEST = 0.005
 
 _Cells = dict[str, str]
 
@@ -52,7 +53,7 @@ def _call_cells(report: Report, call: Syscall, self_ns: int | None) -> _Cells:
         "per_call": duration(ratio(self_ns, call.calls)),
         "p50": duration(call.wall_p50_ns),
         "p99": duration(call.wall_p99_ns),
-        "blocked": duration(call.blocked_ns),
+        "blocked": duration(unparked_ns(call)),
         "name": call.name,
     }
 
@@ -96,6 +97,32 @@ def flat_table(report: Report, cpu: Cpu, syscalls: list[Syscall]) -> Table:
     return _table(columns, [cells for _, cells in entries])
 
 
+def per_request_table(report: Report, requests: int) -> Table:
+    """Calls that hardly any request makes are only in the sum."""
+
+    def row(
+        name: str, calls: int | None, cpu_ns: int | None, bytes_per_call: float | None = None
+    ) -> list[str]:
+        each = ratio(calls, requests)
+        return [
+            "" if each is None else Rounded(f"{each:,.2f}", each),
+            duration(ratio(cpu_ns, requests)),
+            size(bytes_per_call) if bytes_per_call else "",
+            name,
+        ]
+
+    rows = [
+        row(call.name, call.calls, best_cpu_ns(call), call.bytes_per_call)
+        for call in report.syscalls
+        if call.calls >= LEAST_CALLS_PER_REQUEST * requests
+    ]
+    cpu = report.cpu
+    rows.append(row(user_space_label(report), None, cpu.user_ns))
+    all_ns = cpu.total_ns and cpu.total_ns - (cpu.tracer_ns or 0)
+    rows.append(row("[all]", sum(call.calls for call in report.syscalls), all_ns))
+    return Table(["calls/request", "cpu/request", "bytes/call", "name"], rows, sortable=False)
+
+
 def role_table(report: Report) -> Table:
     whole_ns = _whole_ns(report.cpu)
     rows = [
@@ -105,8 +132,8 @@ def role_table(report: Report) -> Table:
             "±": _margin(role.cpu_margin_ns, best_cpu_ns(role)),
             "calls": _count(report, role.calls),
             "calls/s": _count(report, ratio(role.calls * 1e9, report.duration_ns)),
-            "blocked": duration(role.blocked_ns),
-            "wall": duration(role.wall_ns),
+            "blocked": duration(unparked_ns(role)),
+            "wall": duration(role.wall_ns and role.wall_ns - (role.parked_ns or 0)),
             "role": role.name,
         }
         for role in report.roles

@@ -84,6 +84,8 @@ def parts(report: Report) -> Iterator[Report]:
             listeners=listeners[index] if origin.listeners_watched else None,
             stalls=stalls[index] if origin.loops_watched else None,
             findings=findings[index],
+            checks=origin.checks,
+            all_requests=origin.requests,
             unfinished_calls=unfinished_calls[index],
         )
 

@@ -1,111 +1,24 @@
-"""Lays out the verdict, the loops, the listeners and the stalls."""
+"""Lays out the loops, the listeners and the stalls."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, plural, ratio
+from loopprof.reports.analysis.account import blocking_words, shares_ns
 from loopprof.reports.analysis.stalls import stall_cause
-from loopprof.reports.loop_model import Finding, Listener, Loop, StackFrame, Stall
-from loopprof.reports.model import Report, UnfinishedCall
+from loopprof.reports.loop_model import Account, Listener, Loop, StackFrame, Stall
+from loopprof.reports.model import Report
 from loopprof.reports.text import fleet
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
 
-MAX_FINDINGS = 8
-# In a merged report, more than this are told once for each kind.
-MAX_FINDINGS_APART = 3
 MAX_LOOPS = 16
 MAX_LISTENERS = 16
 MAX_STALLS = 5
 MAX_FRAMES = 12
-# Where the main thread of an idle server sleeps while other threads or processes serve.
-_SUPERVISING_CALLS = ("futex", "rt_sigsuspend", "wait4", "waitid")
+MAX_ACCOUNTS = 4
+MAX_BLOCKINGS = 5
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARKLINE_COLUMNS = 20
-
-
-def _held_main_thread(report: Report) -> UnfinishedCall | None:
-    if any(loop.iterations for loop in report.loops):
-        return None
-    held = (
-        call
-        for call in report.unfinished_calls
-        if call.before_start and call.tid == call.pid and call.role not in ("wait", "accept")
-    )
-    return next((call for call in held if call.call not in _SUPERVISING_CALLS), None)
-
-
-def _computed_without_serving(report: Report) -> bool:
-    listeners = report.listeners or []
-    if any(loop.iterations for loop in report.loops) or any(each.accepted for each in listeners):
-        return False
-    return bool(listeners) and (report.cpu.total_ns or 0) > report.duration_ns / 2
-
-
-def all_clear(report: Report, in_brief: bool = False) -> str:
-    """`in_brief` leaves out the figures and names that differ from host to host."""
-    if report.stalls is None:
-        return "Not checked: this tracer records too little for any finding but fd-limit."
-    if held := _held_main_thread(report):
-        thread = "a main thread" if in_brief else f"{held.name} ({held.tid})"
-        return (
-            f"Cannot tell: no loop turned, and {thread} was inside {held.call} "
-            "throughout. If that thread runs the loop, it is stalled."
-        )
-    if _computed_without_serving(report):
-        return (
-            "Cannot tell: the target computed throughout, but no loop turned and nothing was "
-            "accepted. If the busy thread runs the loop, it is stalled."
-        )
-    if not report.loops:
-        return "No event loop was seen, so there was none to check."
-    words = "No problems found."
-    if report.sampling:
-        share = "time" if in_brief else f"{percent(report.observed_fraction)}%"
-        words = f"Problems: none seen in the {share} observed."
-    return words + (" Listeners could not be checked." if report.listeners is None else "")
-
-
-def _finding(finding: Finding, extent: str = "", more: str = "") -> Iterator[Block]:
-    yield Heading(f"{finding.severity.capitalize()}: {finding.id}{extent}", finding.severity)
-    yield Paragraph(f"{finding.summary} {finding.advice}{more}")
-
-
-def _merged_verdict(report: Report, max_findings: int) -> Iterator[Block]:
-    """A fault tends to strike many hosts at once, and is then told once."""
-    is_short = len(report.findings) <= min(max_findings, MAX_FINDINGS_APART)
-    for worst, *rest in (
-        [[each] for each in report.findings] if is_short else fleet.alike_findings(report)
-    ):
-        others = [finding.source for finding in rest if finding.source != worst.source]
-        extent = f", in {len(set(others)) + 1:,} of {len(report.sources):,} recordings"
-        more = f" Also on {fleet.labels(report, others)}." if others else ""
-        if len(others) < len(rest):
-            more += f" --format json has {len(rest) - len(others):,} more on that host."
-        yield from _finding(worst, extent if others else "", more)
-    # One host that could not be checked must not pass for healthy among the many that are.
-    alike: defaultdict[str, list[int]] = defaultdict(list)
-    for index, part in enumerate(fleet.parts(report)):
-        if not part.findings:
-            alike[all_clear(part, in_brief=True)].append(index)
-    if alike:
-        yield Heading("The other recordings" if report.findings else "Verdict")
-    for words, indexes in alike.items():
-        is_all = len(indexes) == len(report.sources)
-        yield Paragraph(words if is_all else f"{fleet.labels(report, indexes)}: {words}")
-
-
-def verdict(report: Report, max_findings: int = MAX_FINDINGS) -> Iterator[Block]:
-    if fleet.is_merged(report):
-        yield from _merged_verdict(report, max_findings)
-        return
-    if not report.findings:
-        yield Heading("Verdict")
-        yield Paragraph(all_clear(report))
-    for finding in report.findings[:max_findings]:
-        yield from _finding(finding)
-    if (rest := len(report.findings) - max_findings) > 0:
-        yield Paragraph(f"--format json has {plural(rest, 'more finding')}.")
 
 
 def _decimal(value: float | None) -> str:
@@ -158,6 +71,35 @@ def loop_blocks(loops: list[Loop], max_loops: int = MAX_LOOPS) -> Iterator[Block
     if rows := [_work_row(loop, merged) for loop in shown if loop.events]:
         columns = ["events/wake", "% empty", "ctl/event", "EAGAIN", "accept phases/s"]
         yield Table([*columns, "conns/phase", "file I/O", "thread"], rows)
+
+
+def account_rows(account: Account) -> Iterator[list[str]]:
+    for words, share_ns in shares_ns(account).items():
+        if share_ns * 2000 >= account.total_ns > 0:
+            yield [percent(share_ns / account.total_ns), duration(share_ns), "", words]
+        if words != "blocked":
+            continue
+        for each in account.blocked[:MAX_BLOCKINGS]:
+            if each.blocked_ns * 2000 >= account.total_ns:
+                part = f"{percent(each.blocked_ns / account.total_ns)}%"
+                yield ["", duration(each.blocked_ns), part, f"  {blocking_words(each)}"]
+
+
+def account_blocks(loops: list[Loop], most: int = MAX_ACCOUNTS) -> Iterator[Block]:
+    """For the serving loops that were least idle."""
+    accounts = [(loop, loop.account) for loop in loops if loop.account and loop.account.total_ns]
+    accounts.sort(key=lambda each: each[1].waiting_ns - each[1].total_ns)
+    for loop, account in accounts[:most]:
+        yield Heading(f"Where the time went in {loop_name(loop)}")
+        columns = ["% time", "time", "of which", "doing"]
+        yield Table(columns, list(account_rows(account)), sortable=False)
+        if loop.unattended_ns:
+            yield Paragraph(
+                f"For {duration(loop.unattended_ns)}, a client was ready and no thread was in "
+                "the wait."
+            )
+    if len(accounts) > most:
+        yield Paragraph(f"--format json has {plural(len(accounts) - most, 'idler loop')} more.")
 
 
 def _sparkline(listener: Listener) -> str:
@@ -220,6 +162,7 @@ def loop_details(report: Report, max_loops: int = MAX_LOOPS) -> Iterator[Block]:
         yield from loop_blocks(report.loops, max_loops)
         if report.sampling:
             yield Paragraph("The loops' counts are those seen in the windows, and are not scaled.")
+        yield from account_blocks(report.loops)
 
 
 def distinct_stalls(report: Report) -> list[Stall]:

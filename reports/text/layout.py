@@ -8,8 +8,10 @@ from loopprof.reports.model import Group, Origin, Report, UnfinishedCall
 from loopprof.reports.text import fleet
 from loopprof.reports.text.accuracy import estimate_notice, tracing_cost
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
-from loopprof.reports.text.flat_tables import flat_table, role_table
-from loopprof.reports.text.health_layout import details, verdict
+from loopprof.reports.text.flat_tables import flat_table, per_request_table, role_table
+from loopprof.reports.text.health_layout import details
+from loopprof.reports.text.request_layout import client_blocks, headline
+from loopprof.reports.text.verdict_layout import verdict
 
 # A call that is merely under way when the recording ends is not worth a line.
 LONG_CALL_NS = 1_000_000_000
@@ -42,6 +44,7 @@ def _summary(report: Report) -> str:
 def overview(report: Report) -> Iterator[Block]:
     merged = fleet.is_merged(report)
     yield Heading(fleet.heading(report) if merged else _describe(report.sources[0]))
+    yield from headline(report)
     yield Paragraph(fleet.summary(report) if merged else _summary(report))
     yield from estimate_notice(report)
     if not report.complete:
@@ -67,7 +70,14 @@ def flat_blocks(report: Report) -> Iterator[Block]:
         yield Paragraph(
             f"The calls add up to {duration(cpu.unexplained_ns)} more than the kernel charged."
         )
+    if (parked_ns := sum(call.parked_ns or 0 for call in report.syscalls)) >= LONG_CALL_NS:
+        yield Paragraph(
+            f"The blocked column leaves out {duration(parked_ns)} of threads parked with no work."
+        )
     yield from tracing_cost(report)
+    if report.all_requests and report.all_requests.count:
+        yield Heading("For each request")
+        yield per_request_table(report, report.all_requests.count)
     if report.roles:
         yield Heading("By role")
         yield role_table(report)
@@ -121,6 +131,7 @@ def lay_out(report: Report) -> list[Block]:
         *overview(report),
         *verdict(report),
         *fleet.recording_blocks(report),
+        *client_blocks(report),
         *flat_blocks(report),
         *error_blocks(report),
         *details(report),

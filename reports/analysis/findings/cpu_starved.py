@@ -3,35 +3,50 @@
 from collections.abc import Iterator
 
 from loopprof.collectors.words import duration, percent
-from loopprof.reports.analysis.findings.rule import Fault, Rule
-from loopprof.reports.analysis.findings.scene import Scene
+from loopprof.reports.analysis.findings.rule import Fault, Rule, without_a_serving_loop
+from loopprof.reports.analysis.findings.scene import FELT_NS, Scene
 
 STARVED_SHARE_OF_TIME = 0.25
 STARVED_SHARE_OF_CPU = 0.5
 STARVED_LEAST_NS = 100_000_000
+# Requests waiting, on average.
+STARVED_QUEUE = 0.25
 # Threads that wake each other also queue, often but briefly.
 STARVED_NS_PER_SWITCH = 250_000
 
 
 def _find(scene: Scene) -> Iterator[Fault]:
-    for loop in scene.loops:
-        delay_ns = loop.counts.run_delay_ns
+    for loop in scene.serving_loops:
+        delay_ns = loop.counts.run_delay_ns - loop.counts.throttled_ns
+        if delay_ns < STARVED_LEAST_NS:
+            continue
+        # A loop that computes for itself, and whose clients lose nothing, harms nobody.
+        if loop.requests and loop.queue_length < STARVED_QUEUE:
+            continue
         enough_ns = max(
             STARVED_SHARE_OF_TIME * scene.source.covered_ns,
             STARVED_SHARE_OF_CPU * loop.cpu_ns,
-            STARVED_LEAST_NS,
             STARVED_NS_PER_SWITCH * sum(thread.switches for thread in loop.threads),
         )
         if delay_ns < enough_ns:
             continue
         yield Fault(
             pid=loop.pid,
+            subject=loop.key,
+            harm_ns=max(loop.queued_ns * delay_ns / (delay_ns + loop.cpu_ns), delay_ns),
+            is_felt=loop.queued_mean_ns >= FELT_NS,
             summary=f"The loop of {loop.label} waited {duration(delay_ns)} for a CPU and ran for "
             f"{duration(loop.cpu_ns)}: {percent(delay_ns / (delay_ns + loop.cpu_ns))}% of the time "
-            "that it had work was spent in the run queue.",
+            f"that it had work was spent in the run queue.{scene.queueing_words(loop)}",
             evidence={"run_delay_ns": delay_ns, "cpu_ns": loop.cpu_ns},
             advice="Give it more CPUs, raise its cgroup's quota, or move what competes with it.",
         )
 
 
-RULE = Rule("cpu-starved", _find, needs=("loops",))
+RULE = Rule(
+    "cpu-starved",
+    _find,
+    needs=("loops",),
+    doubt=without_a_serving_loop,
+    explains=("loop-saturated",),
+)

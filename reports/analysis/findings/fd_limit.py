@@ -1,38 +1,49 @@
-"""A server that is out of file descriptors, and so cannot accept."""
+"""A server that is out of file descriptors, and so cannot accept, connect or open."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from loopprof.collectors.words import count
-from loopprof.reports.analysis.findings.rule import Fault, Rule
+from loopprof.reports.analysis.findings.rule import Fault, Rule, without_visible_io
 from loopprof.reports.analysis.findings.scene import Scene
 
 LEAST_FD_FAILURES = 5
 # A loop that cannot accept spins on its listener, or never returns to its wait.
-_SYMPTOMS = ("busy-spin", "loop-stall")
+_SYMPTOMS = ("busy-spin", "loop-stall", "loop-saturated")
 
 
 def _find(scene: Scene) -> Iterator[Fault]:
-    failures: defaultdict[int | None, Counter[str]] = defaultdict(Counter)
-    names = {}
+    failures: defaultdict[int | None, Counter[tuple[str, str]]] = defaultdict(Counter)
     for thread in scene.source.threads.values():
         for name, call in thread.calls.items():
-            if scene.source.header.roles.get(name) == "accept":
-                for error in "EMFILE", "ENFILE":
-                    failures[thread.pid][error] += call.errors.get(error, 0)
-                names[thread.pid] = thread.name
+            for error in ("EMFILE", "ENFILE") if call.errors else ():
+                if error in call.errors:
+                    is_accept = scene.source.header.roles.get(name) == "accept"
+                    failures[thread.pid]["accept" if is_accept else name, error] += call.errors[
+                        error
+                    ]
     for pid, errors in failures.items():
         if errors.total() < LEAST_FD_FAILURES:
             continue
-        error = errors.most_common(1)[0][0]
+        name, error = errors.most_common(1)[0][0]
+        harm = "New clients are not served." if name == "accept" else "Requests that need one fail."
         limit = "RLIMIT_NOFILE (ulimit -n, LimitNOFILE=)" if error == "EMFILE" else "fs.file-max"
         yield Fault(
             pid=pid,
-            summary=f"{names[pid]} (pid {pid}) is out of file descriptors: accept failed with "
-            f"{error} {count(errors.total())} times. New clients are not served.",
-            evidence={"failures": errors.total(), "error": error},
+            summary=f"{scene.label_of(pid)} is out of file descriptors: {name} failed with "
+            f"{error} {count(errors[name, error])} times. {harm}",
+            harm_ns=scene.source.covered_ns,
+            is_felt=True,
+            evidence={"failures": errors.total(), "error": error, "call": name},
             advice=f"Raise {limit} or find the leak, and pause accepting while at the limit.",
         )
 
 
-RULE = Rule("fd-limit", _find, needs=("errno",), severities=("critical",), explains=_SYMPTOMS)
+RULE = Rule(
+    "fd-limit",
+    _find,
+    needs=("errno",),
+    doubt=without_visible_io,
+    severities=("critical",),
+    explains=_SYMPTOMS,
+)

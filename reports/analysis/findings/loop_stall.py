@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
-from loopprof.collectors.words import duration, plural
-from loopprof.reports.analysis.findings.rule import Fault, Rule
+from loopprof.collectors.model.stalls import Tally
+from loopprof.collectors.words import duration, percent
+from loopprof.reports.analysis.account import blocking_words
+from loopprof.reports.analysis.findings.hung import hung_before_attach
+from loopprof.reports.analysis.findings.rule import Fault, Rule, without_a_serving_loop
 from loopprof.reports.analysis.findings.scene import Scene
-from loopprof.reports.analysis.stalls import culprit_of, stall_cause
+from loopprof.reports.analysis.loops import LoopThreads
+from loopprof.reports.analysis.stalls import culprit_of, stall_cause, stall_of
 from loopprof.reports.loop_model import Stall
 
 CRITICAL_STALL_NS = 1_000_000_000
-HUNG_LEAST_NS = 500_000_000
 
 _ADVICE_BY_CALL = {
     "futex": "Shorten what holds the lock, or do not take it on the loop.",
@@ -21,81 +24,153 @@ _ADVICE_BY_CALL = {
 }
 
 
-def _stall_advice(stall: Stall) -> str:
-    if stall.kind == "computing":
+def _advice(kind: str, call: str | None) -> str:
+    if kind == "computing":
         return "Split the work into slices, or move it to another thread."
-    if stall.call is None:
+    if call is None:
         return "It slept in no long call: look for page faults, a stop signal or many short calls."
-    return _ADVICE_BY_CALL.get(
-        stall.call, "Make that call non-blocking, or move it to another thread."
+    return _ADVICE_BY_CALL.get(call, "Make that call non-blocking, or move it to another thread.")
+
+
+def _cause(worst: Stall, loop: LoopThreads) -> tuple[str, str | None]:
+    """Its words and its call. Many short sleeps have no longest call, but the account knows."""
+    account = loop.account
+    if culprit_of(worst) or worst.kind != "blocked" or not account:
+        return stall_cause(worst), culprit_of(worst)
+    if account.stopped_ns > worst.blocked_ns / 2:
+        return "stopped by a signal, a debugger or the freezer", None
+    if account.faults_ns > worst.blocked_ns / 2:
+        return "blocked in page faults", None
+    if account.blocked and (most := account.blocked[0]).blocked_ns > account.blocked_ns / 2:
+        return f"blocked {blocking_words(most)}, several times over", most.call
+    return stall_cause(worst), None
+
+
+def _fault(scene: Scene, loop: LoopThreads, tallies: list[Tally]) -> Fault:
+    # Iterations that are only runs of short blocks count if there is nothing worse.
+    tallies = [each for each in tallies if not each.worst.divided] or tallies
+    record = max((each.worst for each in tallies), key=lambda stall: stall.duration_ns)
+    worst = stall_of(record, loop)
+    stalls, total_ns = sum(each.count for each in tallies), sum(each.total_ns for each in tallies)
+    is_partial = scene.source.lost["stalls_not_kept"] or (
+        not scene.source.measures("account") and loop.counts.stalls > len(loop.stalls)
+    )
+    times = (
+        "once. It"
+        if stalls == 1
+        else f"{stalls:,} times, {percent(min(total_ns / scene.source.duration_ns, 1))}% of the "
+        "time. The worst"
+    )
+    cause, call = _cause(worst, loop)
+    ending = (
+        ", and had not ended"
+        if worst.ongoing
+        else ", and ended only with the loop"
+        if worst.fatal
+        else ""
+    )
+    harm = "Every client of that loop waited meanwhile."
+    if loop.handed_around:
+        harm = (
+            f"That was in the thread {worst.name} ({worst.tid}), and no other took up the "
+            "waiting clients."
+        )
+    return Fault(
+        is_critical=worst.duration_ns >= CRITICAL_STALL_NS,
+        pid=loop.pid,
+        subject=loop.key,
+        summary=f"The loop of {loop.label} stalled {'at least ' if is_partial else ''}{times} "
+        f"{'has lasted' if worst.ongoing else 'lasted'} {duration(worst.duration_ns)}, "
+        f"{cause}{ending}. {harm}",
+        evidence={
+            "stalls": stalls,
+            "total_ns": total_ns,
+            "worst_ns": worst.duration_ns,
+            "kind": worst.kind,
+            "call": call,
+            "object": worst.object if culprit_of(worst) else None,
+        },
+        advice=_advice(worst.kind, call or worst.call),
+        harm_ns=total_ns * max(loop.queued_ns / max(loop.counts.busy_ns, total_ns), 1),
+        spans_ns=sorted(span for each in tallies for span in each.spans.spans_ns),
+        follows_from=("loop-blocked",) if record.divided else (),
     )
 
 
 def _stalled(scene: Scene) -> Iterator[Fault]:
-    for loop in scene.loops:
-        stalls = [
-            stall
-            for stall in scene.stalls
-            if stall.tid in loop.tids and stall.kind in ("blocked", "computing")
+    tallies = scene.source.stalls.tallies()
+    for loop in scene.loops if tallies else ():
+        own = [
+            each
+            for each in tallies
+            if each.worst.pid == loop.pid
+            and each.worst.tid in loop.tids
+            and loop.is_held_by(each.worst)
         ]
-        if not stalls:
-            continue
-        worst = stalls[0]
-        # Only the worst are kept, so past some number this is a lower bound.
-        at_least = "" if loop.counts.stalls <= len(scene.stalls) else "at least "
-        times = "once. It" if len(stalls) == 1 else f"{len(stalls):,} times. The worst"
-        lasted = "has lasted" if worst.ongoing else "lasted"
-        ending = ", and had not ended" if worst.ongoing else ""
-        yield Fault(
-            is_critical=worst.duration_ns >= CRITICAL_STALL_NS,
-            pid=loop.pid,
-            summary=f"The loop of {loop.label} stalled {at_least}{times} "
-            f"{lasted} {duration(worst.duration_ns)}, {stall_cause(worst)}{ending}. "
-            "Every client of that loop waited meanwhile.",
-            evidence={
-                "stalls": len(stalls),
-                "total_ns": sum(stall.duration_ns for stall in stalls),
-                "worst_ns": worst.duration_ns,
-                "kind": worst.kind,
-                "call": culprit_of(worst),
-            },
-            advice=_stall_advice(worst),
-        )
+        if own:
+            yield _fault(scene, loop, own)
 
 
-def _stalled_before_attach(scene: Scene) -> Iterator[Fault]:
-    """A loop that never reaches its wait is never seen, but its listener gives it away."""
+def _long_calls(scene: Scene, loop: LoopThreads) -> dict[str, int]:
+    """For a tracer that sees no iterations: each call that alone was as long as a stall."""
+    if scene.source.measures("loops") or loop.handed_around or not loop.serves:
+        return {}
+    ((thread, sums),) = loop.parts
+    longest_ns = {block.call: thread.calls[block.call].max_ns for block in sums.blocks}
+    if (inside := thread.inside) and inside.call in longest_ns and not inside.before_start:
+        longest_ns[inside.call] = max(longest_ns[inside.call], inside.for_ns)
+    return {call: ns for call, ns in longest_ns.items() if ns >= scene.source.header.stall_ns}
+
+
+def long_calls_ns(scene: Scene, loop: LoopThreads) -> int:
+    return sum(loop.threads[0].calls[call].wall_ns for call in _long_calls(scene, loop))
+
+
+def _blocked_in_one_call(scene: Scene) -> Iterator[Fault]:
     source = scene.source
-    if source.covered_ns < HUNG_LEAST_NS or source.header.budget:
-        return
-    watched_pids = {loop.pid for loop in scene.loops if loop.counts.iterations}
-    watched_pids |= {stall.pid for stall in scene.stalls}
-    for thread in source.threads.values():
-        if thread.tid != thread.pid or thread.loop or not source.ran_throughout(thread):
-            continue
-        own = [each for each in scene.listeners.values() if thread.pid in each.pids]
-        if not own or any(each.accepted or watched_pids & set(each.pids) for each in own):
-            continue
-        queued = sum(min(each.queue_timeline) for each in own)
-        if not queued:
-            continue
-        call = next((inside.call for each, inside in source.unfinished if each is thread), None)
-        doing = f"is inside {call}" if call else "is in no call"
-        yield Fault(
-            is_critical=True,
-            pid=thread.pid,
-            summary=f"{thread.name} (pid {thread.pid}) listens on {own[0].address}, but neither "
-            f"waited for events nor accepted in all {duration(source.covered_ns)}. Its main thread "
-            f"{doing}, with {plural(queued, 'connection')} queued.",
-            evidence={"worst_ns": source.covered_ns, "queued": queued, "call": call},
-            advice="The stall began before the recording, so it has no stack. Take one with a "
-            "debugger.",
-        )
+    for loop in scene.serving_loops:
+        # What a program does as it starts or ends is no iteration.
+        whole = (scene.whole or scene).source
+        is_steady = (scene.is_stretch and not scene.whole) or whole.ran_throughout(loop.threads[0])
+        if is_steady and source.measures("max") and (calls := _long_calls(scene, loop)):
+            call = max(calls, key=lambda name: calls[name])
+            yield Fault(
+                is_critical=calls[call] >= CRITICAL_STALL_NS,
+                pid=loop.pid,
+                subject=loop.key,
+                summary=f"The loop of {loop.label} stalled at least once. The worst lasted "
+                f"{duration(calls[call])} or more, in {call}. Every client of that loop waited "
+                "meanwhile.",
+                evidence={"worst_ns": calls[call], "kind": "blocked", "call": call},
+                advice=_advice("blocked", call),
+                harm_ns=long_calls_ns(scene, loop),
+                is_felt=True,
+            )
 
 
 def _find(scene: Scene) -> Iterator[Fault]:
-    yield from _stalled_before_attach(scene)
-    yield from _stalled(scene)
+    if not scene.source.measures("loops"):
+        yield from _blocked_in_one_call(scene)
+    elif not scene.is_stretch:
+        stalled = list(_stalled(scene))
+        yield from hung_before_attach(scene, {fault.pid for fault in stalled})
+        yield from stalled
 
 
-RULE = Rule("loop-stall", _find, needs=("loops",), severities=("warning", "critical"))
+def _doubt(scene: Scene) -> str | None:
+    if scene.source.header.budget:
+        return "a stall can outlast a window of --budget"
+    is_old = not scene.source.measures("account")
+    if is_old and any(loop.handed_around for loop in scene.loops):
+        return "the recording was made before loopprof could judge a loop that threads share"
+    return without_a_serving_loop(scene)
+
+
+RULE = Rule(
+    "loop-stall",
+    _find,
+    needs=("threads",),
+    needs_to_pass=("loops",),
+    doubt=_doubt,
+    severities=("warning", "critical"),
+)

@@ -1,11 +1,11 @@
-"""How a rule is declared. The exporter's labels and the order of the findings follow from it."""
+"""How a rule is declared. The checks, the exporter's labels and the episodes follow from it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 
 from loopprof.collectors.model.profile import Source
 from loopprof.reports.analysis.findings.scene import Scene
-from loopprof.reports.loop_model import Finding, Severity
+from loopprof.reports.loop_model import Severity
 
 
 @dataclass(kw_only=True)
@@ -16,8 +16,37 @@ class Fault:
     summary: str
     evidence: dict[str, float | str | None]
     advice: str
+    # What it is about, in a form that is the same in every stretch. By default, the process.
+    subject: Hashable = None
+    # Roughly how much time all clients lost to it.
+    harm_ns: float = 0
+    # Whether a second of it would matter. Otherwise it must last, or hold for the whole recording.
+    is_felt: bool = False
+    # For a rule that knows better than the stretches do when it happened.
+    spans_ns: list[tuple[int, int]] = field(default_factory=list)
     # For a rule that has both severities.
     is_critical: bool = False
+    # Besides the rule's own, the findings that this fault follows from if they are there too.
+    follows_from: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> Hashable:
+        return self.subject or self.pid
+
+
+def _lack_of(measure: str, source: Source) -> str:
+    header = source.header
+    if header.tracer != "libbpf":
+        return (
+            f"{header.tracer} does not measure it"
+            if header.tracer != "import"
+            else "the trace has only the calls' times"
+        )
+    if measure == "listeners":
+        return "listeners could not be watched"
+    if not source.measures("account"):
+        return "the recording was made before loopprof measured it"
+    return f"requests are not measured under {'--budget' if header.budget else '--no-requests'}"
 
 
 @dataclass(frozen=True)
@@ -26,21 +55,37 @@ class Rule:
     find: Callable[[Scene], Iterator[Fault]]
     # Measures that the recording must have.
     needs: tuple[str, ...]
+    # Without these it can fire, but cannot pass.
+    needs_to_pass: tuple[str, ...] = ()
+    # Any other reason why finding nothing would prove nothing.
+    doubt: Callable[[Scene], str | None] = lambda _: None
     # Mildest first.
     severities: tuple[Severity, ...] = ("warning",)
-    # The findings that, in the same process, follow from this one.
+    # The findings that, in the same process and at the same time, follow from this one.
     explains: tuple[str, ...] = ()
 
-    def can_check(self, source: Source) -> bool:
+    def can_fire(self, source: Source) -> bool:
         return all(map(source.measures, self.needs))
 
-    def findings(self, scene: Scene) -> Iterator[Finding]:
-        for fault in self.find(scene) if self.can_check(scene.source) else ():
-            yield Finding(
-                id=self.id,
-                severity=self.severities[-1 if fault.is_critical else 0],
-                pid=fault.pid,
-                summary=fault.summary,
-                evidence=fault.evidence,
-                advice=fault.advice,
-            )
+    def why_skipped(self, scene: Scene) -> str | None:
+        for measure in (*self.needs, *self.needs_to_pass):
+            if not scene.source.measures(measure):
+                return _lack_of(measure, scene.source)
+        return self.doubt(scene)
+
+
+def without_a_loop(scene: Scene) -> str | None:
+    return None if scene.loops else "no event loop was seen"
+
+
+def without_a_serving_loop(scene: Scene) -> str | None:
+    return None if scene.serving_loops else "no loop that serves clients was seen"
+
+
+def without_visible_io(scene: Scene) -> str | None:
+    is_hidden = scene.serving_loops and all(loop.is_ring for loop in scene.serving_loops)
+    return "the I/O goes through io_uring" if is_hidden else None
+
+
+def without_a_visible_loop(scene: Scene) -> str | None:
+    return without_a_loop(scene) or without_visible_io(scene)

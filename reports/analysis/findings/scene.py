@@ -1,29 +1,58 @@
 """What a rule looks at."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from loopprof.collectors.model.endpoints import EndpointSums
+from loopprof.collectors.model.listeners import ListenerSums
 from loopprof.collectors.model.profile import Source
-from loopprof.reports.analysis.loops import LoopThreads
-from loopprof.reports.loop_model import Listener, Stall
+from loopprof.collectors.model.sums import sum_of
+from loopprof.collectors.words import duration
+from loopprof.reports.analysis.loops import LoopThreads, loops_in
 
 # A pattern is not worth changing in a loop that has done less than this.
 LEAST_CPU_NS = 10_000_000
 LEAST_CORE_SHARE = 0.01
 LEAST_REPLIES = 50
 LEAST_CONNECTIONS = 20
+# A wait that clients would notice, even if it lasts only a second or two.
+FELT_NS = 5_000_000
 
 
 @dataclass
 class Scene:
-    """One recording, as observed: nothing here is scaled or corrected."""
+    """A recording or some stretches of it, as observed: nothing here is scaled or corrected."""
 
     source: Source
-    loops: list[LoopThreads]
-    # By the socket's inode.
-    listeners: dict[int, Listener]
-    stalls: list[Stall]
+    # For the worst stretches of a recording, once it has ended.
+    whole: "Scene | None" = None
+    is_stretch: bool = False
+
+    def __post_init__(self) -> None:
+        self.loops = loops_in(self.source) if self.source.covered_ns else []
+        # Those that can keep a client waiting.
+        self.serving_loops = [loop for loop in self.loops if loop.serves is not False]
+        least_ns = max(LEAST_CPU_NS, LEAST_CORE_SHARE * self.source.covered_ns)
+        self.working_loops = [loop for loop in self.loops if loop.cpu_ns >= least_ns]
+        self.has_requests = self.source.measures("requests")
 
     @property
-    def working_loops(self) -> list[LoopThreads]:
-        least_ns = max(LEAST_CPU_NS, LEAST_CORE_SHARE * self.source.covered_ns)
-        return [loop for loop in self.loops if loop.cpu_ns >= least_ns and self.source.covered_ns]
+    def listeners(self) -> dict[int, ListenerSums]:
+        """By the socket's inode."""
+        return self.source.listeners.sums if self.source.listeners else {}
+
+    @cached_property
+    def served(self) -> EndpointSums:
+        return sum_of([EndpointSums(), *self.source.measured.served.values()])
+
+    def label_of(self, pid: int | None) -> str:
+        return f"{(self.whole or self).source.name_of(pid)} (pid {pid})" if pid else "The target"
+
+    def queueing_words(self, loop: LoopThreads) -> str:
+        """A sentence that says what the loop's clients lost, or nothing."""
+        if not loop.requests:
+            return ""
+        turns = self.served.turns
+        rest_ns = (self.served.handling_ns + self.served.sending_ns) / max(turns, 1)
+        whole = f" of their {duration(loop.queued_mean_ns + rest_ns)}" if turns else ""
+        return f" Its requests queued for {duration(loop.queued_mean_ns)}{whole}, on average."

@@ -12,6 +12,8 @@ def _find(scene: Scene) -> Iterator[Fault]:
         if thread.signal_overflows:
             yield Fault(
                 pid=thread.pid,
+                subject=thread.key,
+                is_felt=True,
                 summary=f"The signal queue of {thread.name} (pid {thread.pid}) overflowed, and "
                 f"SIGIO replaced {count(thread.signal_overflows)} of its I/O signals. Those "
                 "clients hang until it polls every descriptor.",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from loopprof.collectors.model.sums import sum_of
 from loopprof.collectors.words import count, duration
-from loopprof.reports.analysis.findings.rule import Fault, Rule
+from loopprof.reports.analysis.findings.rule import Fault, Rule, without_a_visible_loop
 from loopprof.reports.analysis.findings.scene import LEAST_CONNECTIONS, Scene
 from loopprof.reports.analysis.loops import LoopThreads
 
@@ -17,7 +17,9 @@ def _find(scene: Scene) -> Iterator[Fault]:
     for loop in scene.loops:
         if loop.listener:
             by_listener[loop.listener].append(loop)
-    for workers in by_listener.values():
+    for inode, workers in by_listener.items():
+        if not any(loop.counts.accept_misses for loop in workers):
+            continue
         counts = sum_of(loop.counts for loop in workers)
         misses, accepted = counts.accept_misses, counts.accepted
         if len(workers) < 2 or accepted < LEAST_CONNECTIONS:
@@ -28,6 +30,8 @@ def _find(scene: Scene) -> Iterator[Fault]:
         wasted_ns = waits_ns * misses // max(counts.iterations, misses)
         yield Fault(
             pid=min(loop.pid for loop in workers),
+            subject=("inode", inode),
+            harm_ns=wasted_ns,
             summary=f"{len(workers)} workers of {workers[0].name} wake for the same connection: "
             f"{count(misses)} wakes found nothing to accept, for {count(accepted)} connections. "
             f"Those wakes cost about {duration(wasted_ns)} of CPU.",
@@ -37,4 +41,4 @@ def _find(scene: Scene) -> Iterator[Fault]:
         )
 
 
-RULE = Rule("thundering-herd", _find, needs=("loops",))
+RULE = Rule("thundering-herd", _find, needs=("loops",), doubt=without_a_visible_loop)

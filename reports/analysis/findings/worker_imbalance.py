@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from loopprof.collectors.words import percent
-from loopprof.reports.analysis.findings.rule import Fault, Rule
+from loopprof.reports.analysis.findings.rule import Fault, Rule, without_a_visible_loop
 from loopprof.reports.analysis.findings.scene import LEAST_CONNECTIONS, Scene
 from loopprof.reports.analysis.loops import LoopThreads
 
@@ -40,6 +40,8 @@ def _find(scene: Scene) -> Iterator[Fault]:
         if share >= IMBALANCE_CONNECTION_SHARE and utilization >= IMBALANCE_FACTOR * usual:
             yield Fault(
                 pid=worker.pid,
+                subject=worker.key,
+                harm_ns=worker.queued_ns,
                 summary=f"{worker.label}, one of {len(others) + 1} workers, took {percent(share)}% "
                 f"of the connections and is {percent(utilization)}% busy. The others average "
                 f"{percent(usual)}%, so its clients queue while they idle.",
@@ -53,4 +55,10 @@ def _find(scene: Scene) -> Iterator[Fault]:
             )
 
 
-RULE = Rule("worker-imbalance", _find, needs=("loops", "listeners"))
+RULE = Rule(
+    "worker-imbalance",
+    _find,
+    needs=("loops", "listeners"),
+    doubt=without_a_visible_loop,
+    explains=("loop-saturated",),
+)

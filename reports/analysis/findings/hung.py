@@ -1,0 +1,83 @@
+"""A loop that stopped before the recording began is never seen, but its clients give it away."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from loopprof.collectors.words import duration, plural
+from loopprof.reports.analysis.findings.rule import Fault
+from loopprof.reports.analysis.findings.scene import Scene
+
+HUNG_LEAST_NS = 500_000_000
+# Where a pool's threads sleep when they have nothing to do.
+_PARKING_CALLS = ("futex", "epoll_wait", "epoll_pwait")
+
+
+def _backlogged(scene: Scene, working_pids: set[int | None]) -> Counter[int]:
+    """By pid, connections that waited throughout at listeners which nobody accepted on."""
+    source, queued = scene.source, Counter[int]()
+    for inode, listener in scene.listeners.items():
+        if source.listeners and not listener.accepted and not working_pids & set(listener.pids):
+            queued.update(dict.fromkeys(listener.pids, min(source.listeners.queues[inode].values)))
+    if (surveys := source.surveys) and not working_pids:
+        tcp_addresses = {listener.address for listener in scene.listeners.values()}
+        for address, last in surveys.last.served.items():
+            first, sums = surveys.first.served.get(address), source.measured.served.get(address)
+            if first and last.pid and address not in tcp_addresses and not (sums and sums.opened):
+                queued[last.pid] += min(first.backlogged, last.backlogged)
+    return +queued
+
+
+def _doing(scene: Scene, pid: int) -> tuple[str, str | None]:
+    source = scene.source
+    threads = [thread for thread in source.threads.values() if thread.pid == pid]
+    if any(thread.stopped for thread in threads):
+        return "It is stopped, by a signal or a debugger", None
+    calls = {thread.tid: inside.call for thread, inside in source.unfinished if thread.pid == pid}
+    busiest = max(threads, key=lambda thread: thread.cpu_ns)
+    if busiest.cpu_ns > source.covered_ns / 2:
+        return f"Its thread {busiest.name} ({busiest.tid}) computes", None
+    others = [call for call in calls.values() if call not in _PARKING_CALLS]
+    if calls.get(pid) in _PARKING_CALLS and others:
+        call, number = Counter(others).most_common(1)[0]
+        return f"It has {plural(number, 'thread')} inside {call}", call
+    return (
+        f"Its main thread is {f'inside {calls[pid]}' if pid in calls else 'in no call'}",
+        calls.get(pid),
+    )
+
+
+def hung_before_attach(scene: Scene, stalled_pids: set[int | None]) -> Iterator[Fault]:
+    source = scene.source
+    if source.covered_ns < HUNG_LEAST_NS or source.header.budget:
+        return
+    working_pids = stalled_pids | {each.pid for each in source.threads.values() if each.requests}
+    working_pids |= {
+        loop.pid for loop in scene.serving_loops if loop.counts.iterations or loop.counts.idle_ns
+    }
+    queued = _backlogged(scene, working_pids)
+    for process in source.surveys.last.processes if source.surveys else ():
+        if process.oldest_unread_ns >= HUNG_LEAST_NS:
+            queued[process.pid] += process.unread
+    for pid, waiting in queued.items():
+        threads = [thread for thread in source.threads.values() if thread.pid == pid]
+        is_old = any(thread.born_ns < (source.first_start_ns or 0) for thread in threads)
+        if (
+            pid in working_pids
+            or not is_old
+            or source.header.target.launched
+            or source.target_exited
+        ):
+            continue
+        doing, call = _doing(scene, pid)
+        yield Fault(
+            is_critical=True,
+            pid=pid,
+            summary=f"{scene.label_of(pid)} neither waited for events nor took up a client in all "
+            f"{duration(source.covered_ns)}, with {plural(waiting, 'connection')} queued. {doing}.",
+            evidence={"worst_ns": source.covered_ns, "queued": waiting, "call": call},
+            advice="Send it SIGCONT."
+            if "stopped" in doing
+            else "The stall began before the recording, so it has no stack. Take one with a "
+            "debugger.",
+            harm_ns=waiting * source.covered_ns,
+        )
