@@ -1,9 +1,11 @@
 import os
+import sys
+from contextlib import contextmanager
 
 import pytest
 
-from support.cli import unavailable
-from support.targets import Target, compile_target
+from support.cli import finish, recording, report_of, unavailable
+from support.targets import SOURCES, Target, compile_target
 from support.tracers import select_tracer
 
 
@@ -69,3 +71,42 @@ def start_command():
 def start_target(compiled, start_command):
     """Likewise for a program in tests/targets."""
     return lambda name, *arguments: start_command(compiled(name), *arguments)
+
+
+@pytest.fixture
+def watching(root, profile):
+    """Records a pid during the block. The dictionary that it yields then holds the report."""
+
+    @contextmanager
+    def watch(pid, *arguments):
+        report = {}
+        with recording(profile, "-p", pid, "-i", 0.25, *arguments) as recorder:
+            yield report
+            text = finish(recorder, stop=True)
+        print(text)
+        report.update(report_of(profile), text=text)
+        report["ids"] = [finding["id"] for finding in report["findings"]]
+
+    return watch
+
+
+def _ask(target, line=""):
+    target.process.stdin.write(line.encode() + b"\n")
+    target.process.stdin.flush()
+    answer = target.process.stdout.readline()
+    assert answer, "the target has died"
+    return answer.decode().strip()
+
+
+@pytest.fixture
+def ask():
+    """Sends a line to a target, and returns the line that it prints once it has done the work."""
+    return _ask
+
+
+@pytest.fixture
+def start_puppet(root, start_command):
+    def start(*prefix):
+        return start_command(*prefix, "unshare", "--net", sys.executable, SOURCES / "puppet.py")
+
+    return start

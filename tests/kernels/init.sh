@@ -5,6 +5,7 @@
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
 ip link set lo up
 for module in /modules/inet_diag* /modules/tcp_diag*; do insmod "$module"; done
 mkdir /out /tmp
@@ -35,6 +36,16 @@ sleeper_port=$(tail -1 /tmp/said)
 start ill compute
 computer=$!
 computer_port=$(tail -1 /tmp/said)
+start chat nap 7001
+chatters=$!
+start chat nap /tmp/chat
+chatters="$chatters $!"
+start chat compute 7002
+chatters="$chatters $!"
+echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+mkdir /sys/fs/cgroup/limited
+echo 25000 100000 >/sys/fs/cgroup/limited/cpu.max
+echo $! >/sys/fs/cgroup/limited/cgroup.procs
 
 loopprof-probe -p "$pids" >profile 2>messages &
 probe=$!
@@ -44,13 +55,15 @@ if grep -q '^attached' messages; then
     wget -q -O /dev/null "http://127.0.0.1:$computer_port"
     printf gogogo >&3
     for pid in $(echo "$counted" | tr , ' '); do wait "$pid"; done
-    kill "$sleeper" "$computer"
+    for address in 7001 7002 /tmp/chat; do chat ask $address >"latencies-${address##*/}"; done
+    cp /sys/fs/cgroup/limited/cpu.stat .
+    # shellcheck disable=SC2086
+    kill "$sleeper" "$computer" $chatters
 fi
 wait "$probe"
 echo $? >status
 
 # A service that runs twice, in a cgroup that is made again in between.
-mount -t cgroup2 cgroup2 /sys/fs/cgroup
 service=/sys/fs/cgroup/service
 mkdir $service
 loopprof-probe --cgroup $service >cgroup-profile 2>cgroup-messages &

@@ -1,6 +1,7 @@
 """The static probe on other kernels. scripts/test-kernels chooses which."""
 
 import os
+import re
 
 import pytest
 from test_counts import CHILDREN, THREADS
@@ -54,7 +55,38 @@ def check_loops(report, is_x86):
     assert stalls[sleeper]["stack"]
     assert stalls[computer]["stack"]
     listeners = [(each["backlog"], each["accepted"]) for each in report["listeners"]]
-    assert listeners == [(1024, 1), (1024, 1)]
+    assert sorted(listeners) == [(8, 8), (8, 8), (1024, 1), (1024, 1)]
+
+
+def check_requests(report, said):
+    rows = {row["address"]: row for row in report["requests"]}
+    # Before 6.3 the kernel tells of no arrival on a Unix socket.
+    hears_unix = not said["kernel"].startswith("6.1.")
+    assert (rows["/tmp/chat"]["count"], rows["/tmp/chat"]["queued_ns"] is not None) == (
+        200,
+        hears_unix,
+    )
+    for address in ["127.0.0.1:7001", "127.0.0.1:7002"] + ["/tmp/chat"] * hears_unix:
+        theirs_ns = sorted(map(int, said[f"latencies-{address[-4:]}"].split()))
+        ours_ns = [rows[address][f"latency_{figure}_ns"] for figure in ("mean", "p50", "p99")]
+        assert rows[address]["count"] == len(theirs_ns) == 200
+        assert ours_ns == pytest.approx(
+            [sum(theirs_ns) / 200, theirs_ns[99], theirs_ns[197]], rel=0.1
+        )
+    assert rows["127.0.0.1:7001"]["queued_ns"] > 200 * 40e6
+
+
+def check_verdict(report, said):
+    *nappers, limited = sorted(each["pid"] for each in report["groups"] if each["name"] == "chat")
+    findings = {each["pid"]: each for each in reversed(report["findings"])}
+    assert [findings[pid]["id"] for pid in nappers] == ["loop-blocked"] * 2
+    assert (findings[limited]["id"], findings[limited]["evidence"]["quota_cpus"]) == (
+        "cpu-throttled",
+        0.25,
+    )
+    (account,) = (loop["account"] for loop in report["loops"] if loop["pid"] == limited)
+    throttled_us = int(re.search(r"throttled_usec (\d+)", said["cpu.stat"])[1])
+    assert account["throttled_ns"] == pytest.approx(1000 * throttled_us, rel=0.15)
 
 
 @pytest.mark.parametrize("guest", [guest for guest in GUESTS if guest != TOO_OLD])
@@ -67,6 +99,8 @@ def test_counts_are_exact_and_loops_are_seen(guest, tmp_path):
     is_x86 = "x86_64" in said["kernel"]
     check_counts(report, is_x86)
     check_loops(report, is_x86)
+    check_requests(report, said)
+    check_verdict(report, said)
     assert calls_in(report_of(out / "cgroup-profile"))["sendto"]["calls"] == 2 * 101
 
 

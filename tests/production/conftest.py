@@ -1,5 +1,4 @@
 import subprocess
-import sys
 from contextlib import ExitStack
 
 import pytest
@@ -7,37 +6,14 @@ import pytest
 from loopprof.collectors.bundled import bundled_file
 from support.attachment import Attachment
 from support.cli import LOOPPROF
-from support.targets import SOURCES
-
-
-def _ask(target, line=""):
-    target.process.stdin.write(line.encode() + b"\n")
-    target.process.stdin.flush()
-    answer = target.process.stdout.readline()
-    assert answer, "the target has died"
-    return answer.decode().strip()
 
 
 @pytest.fixture
-def ask():
-    """Sends a line to a target, and returns the line that it prints once it has done the work."""
-    return _ask
-
-
-@pytest.fixture
-def witness(root, start_target):
+def witness(root, start_target, ask):
     """A target that must never notice what befalls its tracer."""
     target = start_target("witness")
     yield target
-    assert _ask(target) == "0", "the target met EINTR or a signal"
-
-
-@pytest.fixture
-def start_puppet(root, start_command):
-    def start(*prefix):
-        return start_command(*prefix, "unshare", "--net", sys.executable, SOURCES / "puppet.py")
-
-    return start
+    assert ask(target) == "0", "the target met EINTR or a signal"
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from loopprof.collectors.bundled import bundled_file
 from support.cli import REPOSITORY, unavailable
 from support.targets import SOURCES
 
-TARGETS = ("family", "crowd", "traffic", "oddities", "ill")
+TARGETS = ("family", "crowd", "traffic", "oddities", "ill", "chat")
 # Two CPUs, so that threads really race. `-cpu max` makes arm64 emulate pointer signing, slowly.
 QEMU = {
     "x86_64": (["qemu-system-x86_64"], "ttyS0"),

@@ -1,13 +1,17 @@
 """Evaluates each line of input, and prints the result. It needs a network namespace of its own."""
 
+import array
+import itertools
 import os
 import resource
 import signal
 import socket
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
+BPF_RETURN, SO_ATTACH_FILTER = 6, 26
 listeners = {}
 kept = []
 
@@ -30,9 +34,38 @@ def close(port):
 def knock(port, times):
     """Starts connections that nothing accepts."""
     for _ in range(times):
-        kept.append(socket.socket())
+        is_path = isinstance(port, str)
+        kept.append(socket.socket(socket.AF_UNIX if is_path else socket.AF_INET))
         kept[-1].setblocking(False)
-        kept[-1].connect_ex(("127.0.0.1", port))
+        kept[-1].connect_ex(port if is_path else ("127.0.0.1", port))
+
+
+def deafen(connection, is_deaf=True):
+    """A socket filter of one instruction, which says how many bytes of each packet to keep."""
+    code = array.array("B", struct.pack("HBBI", BPF_RETURN, 0, 0, 0 if is_deaf else 1 << 20))
+    program = struct.pack("HP", 1, code.buffer_info()[0])
+    connection.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, program)
+
+
+def retransmissions(connection):
+    return struct.unpack("100xI", connection.getsockopt(socket.SOL_TCP, socket.TCP_INFO, 104))[0]
+
+
+def flood(port, times):
+    """Sends more datagrams than fit, and then returns how many did."""
+    if port not in listeners:
+        listeners[port] = socket.socket(type=socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        listeners[port].setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 20_000)
+        listeners[port].bind(("127.0.0.1", port))
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for _ in range(times):
+            sender.sendto(b"?", ("127.0.0.1", port))
+    for received in itertools.count():
+        try:
+            listeners[port].recv(1)
+        except BlockingIOError:
+            return received
+    return None
 
 
 def hold_connections(port, count):

@@ -174,7 +174,7 @@ static __always_inline bool is_stream(struct sock *sock)
 }
 
 /* An accepted socket inherits its listener's backlog or, if it is a Unix one, its name. */
-VERIFIED_ONCE int side_of(__u64 address)
+VERIFIED_ONCE int apparent_side_of(__u64 address)
 {
     struct sock *sock = (struct sock *)address;
     __u16 family = COMMON(sock, skc_family);
@@ -189,12 +189,17 @@ VERIFIED_ONCE int side_of(__u64 address)
     if (state == TCP_CLOSE)
         return SIDE_NONE;
     if (family != AF_UNIX)
-        return BPF_CORE_READ(sock, sk_max_ack_backlog) || find_listener_of(address) ? SIDE_ACCEPTED
-                                                                                    : SIDE_OPENED;
-    bool peer_has_name = unix_address_of(unix_peer_of(sock));
-    if (unix_address_of(sock) && (!peer_has_name || find_listener_of(address)))
-        return SIDE_ACCEPTED;
-    return peer_has_name ? SIDE_OPENED : SIDE_NONE;
+        return BPF_CORE_READ(sock, sk_max_ack_backlog) ? SIDE_ACCEPTED : SIDE_OPENED;
+    if (unix_address_of(unix_peer_of(sock)))
+        return SIDE_OPENED;
+    return unix_address_of(sock) ? SIDE_ACCEPTED : SIDE_NONE;
+}
+
+/* A backlog may be 0, and a Unix client may have a name. This takes much of the stack to tell. */
+static __always_inline enum side side_of(__u64 sock)
+{
+    enum side side = apparent_side_of(sock);
+    return side == SIDE_OPENED && find_listener_of(sock) ? SIDE_ACCEPTED : side;
 }
 
 /* What it makes of a loop that watches the socket. An unconnected UDP socket is a server's. */
@@ -219,7 +224,7 @@ static __noinline void describe(struct file *file, int fd, struct object *object
         return;
     }
     object->family = COMMON(sock, skc_family);
-    object->is_client = side_of((__u64)sock) == SIDE_ACCEPTED;
+    object->is_client = apparent_side_of((__u64)sock) == SIDE_ACCEPTED;
     object->local_port = COMMON(sock, skc_num);
     object->peer_port = __builtin_bswap16(COMMON(sock, skc_dport));
     if (object->family == AF_UNIX)

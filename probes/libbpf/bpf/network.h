@@ -41,7 +41,7 @@ int on_segment(__u64 *args)
             settle_hold(as_number(sock), false);
         note_arrival(connection);
     } else if (tcp->rcv_nxt == tcp->copied_seq) {
-        note_early_arrival((__u64)sock);
+        note_early_arrival(as_number(sock));
     }
     return 0;
 }
@@ -55,7 +55,7 @@ int on_data_ready(__u64 *args)
         return 0;
     if (!sock->sk_socket) {
         if (sock->sk_receive_queue.qlen == 1)
-            note_early_arrival((__u64)sock);
+            note_early_arrival(as_number(sock));
         return 0;
     }
     struct connection *connection = connection_at((__u64)sock);

@@ -158,7 +158,7 @@ static __always_inline struct request_sock *first_unaccepted(struct sock *listen
 VERIFIED_ONCE long client_waiting_since_ns(__u64 file)
 {
     struct sock *sock = sock_of((struct file *)file);
-    enum side side = sock ? side_of((__u64)sock) : SIDE_NONE;
+    enum side side = sock ? apparent_side_of((__u64)sock) : SIDE_NONE;
     if (side == SIDE_LISTENER)
         return established_ns_of(BPF_CORE_READ(first_unaccepted(sock), sk));
     return side == SIDE_ACCEPTED ? unread_since_ns((__u64)sock) : 0;

@@ -5,9 +5,10 @@
 
 enum {
     SMALL_SET = 4, /* a larger one is too dear to look into at each wait */
-    SET_WORDS = 16,
+    SET_WORDS = 4,
+    SMALL_SET_LIMIT = 1024,
     SET_BITS = SET_WORDS * 64,
-    MAX_SET_PIECES = 128,
+    MAX_SET_PIECES = 256,
     POLLFD_BYTES = 8,
 };
 
@@ -20,7 +21,7 @@ VERIFIED_ONCE int grade_of_fd(__u32 fd)
         return poller ? poller->grade : GRADE_UNKNOWN;
     }
     struct sock *sock = medium == MEDIUM_SOCKET ? sock_behind(file) : 0;
-    return sock ? grade_of_sock(sock, side_of((__u64)sock)) : GRADE_NONE;
+    return sock ? grade_of_sock(sock, apparent_side_of((__u64)sock)) : GRADE_NONE;
 }
 
 VERIFIED_ONCE int grade_of_poll_set(__u64 address, __u32 count)
@@ -89,10 +90,10 @@ VERIFIED_ONCE int grade_of_word(__u64 address, __u32 first_fd, __u32 limit)
 
 VERIFIED_ONCE int grade_of_select_set(__u64 readers, __u32 limit)
 {
-    for (__u32 fd = 0; readers && fd < SET_BITS && fd < limit; fd += 64) {
+    for (__u32 fd = 0; readers && fd < SMALL_SET_LIMIT && fd < limit; fd += 64) {
         int grade = grade_of_word(readers, fd, limit);
         if (grade != GRADE_NONE)
             return grade;
     }
-    return limit > SET_BITS ? GRADE_UNKNOWN : GRADE_NONE;
+    return limit > SMALL_SET_LIMIT ? GRADE_UNKNOWN : GRADE_NONE;
 }

@@ -56,7 +56,7 @@ static __always_inline __u64 identity_of(struct file *file)
     if (medium != MEDIUM_SOCKET)
         return medium == MEDIUM_FILE ? inode_of(file) << 3 | medium : file ? medium : 0;
     struct sock *sock = sock_behind(file);
-    __u64 peer = side_of((__u64)sock) == SIDE_ACCEPTED ? 0
+    __u64 peer = apparent_side_of((__u64)sock) == SIDE_ACCEPTED ? 0
                  : COMMON(sock, skc_family) == AF_UNIX
                      ? (__u64)unix_address_of(unix_peer_of(sock))
                      : (__u64)COMMON(sock, skc_daddr) << 16 | COMMON(sock, skc_dport);

@@ -242,16 +242,10 @@ static __always_inline __u32 pid_of_slot(__u32 index)
     return slot ? slot->pid : 0;
 }
 
-/* Takes the place of whatever was at that address before. */
-VERIFIED_ONCE int add_connection(__u64 file, int side, __u32 index, __u32 slot)
+VERIFIED_ONCE int store_connection(__u64 file, int side, __u32 index, __u32 slot)
 {
     struct sock *sock = sock_behind((struct file *)file);
     __u64 address = (__u64)sock;
-    struct connection *former = connection_at(address);
-    if (former) {
-        end_turn(address);
-        bpf_map_delete_elem(&connections, &address);
-    }
     struct connection connection;
     __builtin_memset(&connection, 0, sizeof connection);
     connection.endpoint = index;
@@ -279,6 +273,17 @@ VERIFIED_ONCE int add_connection(__u64 file, int side, __u32 index, __u32 slot)
     if (error && error != -EEXIST)
         count_loss(LOSS_CONNECTIONS);
     return !error;
+}
+
+/* Takes the place of whatever was at that address before. */
+static __always_inline bool add_connection(__u64 file, enum side side, __u32 index, __u32 slot)
+{
+    __u64 sock = (__u64)sock_behind((struct file *)file);
+    if (connection_at(sock)) {
+        end_turn(sock);
+        bpf_map_delete_elem(&connections, &sock);
+    }
+    return store_connection(file, side, index, slot);
 }
 
 /* For one that was opened before we came, or that another process has passed to the target. */

@@ -34,6 +34,8 @@ def _find(scene: Scene) -> Iterator[Fault]:
             pid=loop.pid,
             subject=loop.key,
             harm_ns=max(loop.queued_ns * delay_ns / (delay_ns + loop.cpu_ns), delay_ns),
+            # A loop that spins wants a whole CPU, and would otherwise have enough.
+            follows_from=("busy-spin",),
             is_felt=loop.queued_mean_ns >= FELT_NS,
             summary=f"The loop of {loop.label} waited {duration(delay_ns)} for a CPU and ran for "
             f"{duration(loop.cpu_ns)}: {percent(delay_ns / (delay_ns + loop.cpu_ns))}% of the time "
@@ -48,5 +50,4 @@ RULE = Rule(
     _find,
     needs=("loops",),
     doubt=without_a_serving_loop,
-    explains=("loop-saturated",),
 )

@@ -27,9 +27,13 @@ def _queues(scene: Scene, loop: LoopThreads) -> bool:
     return loop.queue_length >= (1 if is_slow else LONG_QUEUE)
 
 
-def _stalled_ns(scene: Scene, loop: LoopThreads) -> int:
+def _causes(scene: Scene, loop: LoopThreads) -> Iterator[str]:
     tallies = scene.source.stalls.tallies()
-    return sum(each.total_ns for each in tallies if each.worst.tid in loop.tids)
+    stalled_ns = sum(each.total_ns for each in tallies if each.worst.tid in loop.tids)
+    if 4 * stalled_ns > scene.source.covered_ns:
+        yield "loop-stall"
+    if loop.counts.run_delay_ns > 2 * loop.cpu_ns:
+        yield "cpu-starved"
 
 
 def _find(scene: Scene) -> Iterator[Fault]:
@@ -69,11 +73,9 @@ def _find(scene: Scene) -> Iterator[Fault]:
             },
             advice="Add workers, shed load, or do less for each request: the flat profile shows "
             "where the CPU goes.",
-            harm_ns=loop.queued_ns,
+            harm_ns=loop.queued_ns * loop.cpu_ns / (loop.cpu_ns + counts.run_delay_ns),
             is_felt=loop.queued_mean_ns >= FELT_NS,
-            follows_from=("loop-stall",)
-            if 2 * _stalled_ns(scene, loop) > covered_ns or scene.is_stretch
-            else (),
+            follows_from=tuple(_causes(scene, loop)),
         )
 
 
