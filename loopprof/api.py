@@ -10,7 +10,8 @@ from loopprof import arguments
 from loopprof.collectors.calibration.store import supply_calibration
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.model.lines import Record
-from loopprof.collectors.model.records import USUAL_STALL_NS, Header
+from loopprof.collectors.model.records import Header
+from loopprof.collectors.model.stalls import USUAL_STALL_NS
 from loopprof.collectors.model.timeline import Timeline
 from loopprof.collectors.reading.reader import read_profile
 from loopprof.collectors.reading.time_range import TimeBound, TimeRange

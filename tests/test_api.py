@@ -39,6 +39,8 @@ WRONG = {
     "children": ["no"],
     "tracer": [["bcc"]],
     "budget": ["1%"],
+    "stall_threshold_s": ["20ms"],
+    "requests": ["no"],
     "on_attached": [1],
     "by": [["host"]],
     "start": ["1", date(2026, 1, 1), float("nan")],

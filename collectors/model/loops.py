@@ -53,6 +53,7 @@ class LoopCounts(Summable, omit_defaults=True):
     other_writes: Work = 0
     file_ns: Time = 0
     zero_timeouts: Work = 0
+    pooled_waits: Work = 0
     ring_controls: Work = 0
     unattended_ns: Time = 0
     idle_ns: Time = 0

@@ -9,13 +9,12 @@ from msgspec.structs import replace
 from loopprof.collectors.model.endpoints import Endpoints
 from loopprof.collectors.model.histogram import bucket_of
 from loopprof.collectors.model.listeners import ListenerSums
-from loopprof.collectors.model.stalls import Frame, StallRecord
+from loopprof.collectors.model.stalls import USUAL_STALL_NS, Frame, StallRecord
 from loopprof.collectors.model.sums import MOST_COUNT, Count, NamedBuckets, Summable, Weight
 from loopprof.collectors.model.surveys import Survey
 from loopprof.collectors.model.threads import Thread
 
 FORMAT_VERSION = 1
-USUAL_STALL_NS = 100_000_000
 
 _YEARS = range(1970, 9000)
 

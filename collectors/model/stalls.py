@@ -9,6 +9,7 @@ from msgspec import Struct
 from loopprof.collectors.model.series import Spans
 from loopprof.collectors.model.sums import Count
 
+USUAL_STALL_NS = 100_000_000
 MAX_STALLS = 100
 # A stall that was never seen to end may be only a thread on its way out, unless it is this long.
 ABANDONED_STALL_NS = 1_000_000_000
@@ -71,6 +72,9 @@ class StallRecord(Struct, kw_only=True):
 
     @property
     def is_own_fault(self) -> bool:
+        """A crowded host lengthens a stall, and must not hide it."""
+        if self.kind == "waiting-to-run" and not self.divided:
+            return self.duration_ns - self.run_delay_ns >= USUAL_STALL_NS
         return self.kind in ("blocked", "computing")
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from loopprof.collectors.errors import UsageError
 from loopprof.collectors.model.lines import Record
-from loopprof.collectors.model.records import USUAL_STALL_NS
+from loopprof.collectors.model.stalls import USUAL_STALL_NS
 
 
 def check_seconds(flag: str, seconds: float | None) -> None:

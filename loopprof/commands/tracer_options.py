@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from loopprof.collectors.model.records import USUAL_STALL_NS
+from loopprof.collectors.model.stalls import USUAL_STALL_NS
 
 TracerOption = Annotated[
     str | None, Option(metavar="NAME", help="The tracer to use. `loopprof doctor` lists them.")

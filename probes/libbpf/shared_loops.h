@@ -95,6 +95,7 @@ enum loop_counter {
     LOOP_SMALL_SENDS,
     LOOP_STALLS,
     LOOP_ZERO_TIMEOUTS,
+    LOOP_POOLED_WAITS,
     LOOP_RING_CONTROLS,
     LOOP_UNATTENDED_NS,
     LOOP_IDLE_NS, /* these five are its sleeps */

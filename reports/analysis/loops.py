@@ -82,7 +82,9 @@ class LoopThreads:
         return self.serves is not False and not self.handed_around
 
     def is_held_by(self, stall: StallRecord) -> bool:
-        if stall.shared or self.handed_around:
+        if stall.shared:
+            return bool(self.serves)
+        if self.handed_around:
             return bool(self.serves) and stall.loop is not None
         if stall.serving or stall.loop != self.id:
             return bool(stall.serving)
@@ -90,6 +92,11 @@ class LoopThreads:
         is_doubtful = self.serves is None or (self.counts.iterations < 2 and stall.serving is None)
         is_old = not self.source.measures("account")
         return self.can_stall and (is_old or not (is_doubtful and (stall.ongoing or stall.fatal)))
+
+    @property
+    def is_pooled(self) -> bool:
+        """It takes a client or a few at a time, and others may be there to take the next."""
+        return 2 * self.counts.pooled_waits > self.counts.iterations
 
     @property
     def workers(self) -> list[tuple[Thread, LoopSums]]:

@@ -46,6 +46,8 @@ def stall_cause(stall: Stall) -> str:
     cause = stall.kind.replace("-", " ")
     if stall.kind == "backlog":
         return "working through a backlog"
+    if stall.kind == "waiting-to-run" and stall.cpu_ns > stall.duration_ns / 4:
+        return "computing and waiting to run"
     if culprit_of(stall):
         cause = "blocked" if stall.kind == "blocked" else "running"
         return f"{cause} in {stall.call}" + (f" on {stall.object}" if stall.object else "")

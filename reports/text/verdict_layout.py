@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from loopprof.collectors.words import duration, listed, percent, plural, ratio
 from loopprof.reports.analysis.account import blocking_words, shares_ns
+from loopprof.reports.analysis.stalls import stall_cause
 from loopprof.reports.loop_model import Episode, Finding
 from loopprof.reports.model import Report, UnfinishedCall
 from loopprof.reports.request_model import Requests
@@ -119,6 +120,9 @@ def _facts(report: Report) -> Iterator[str]:
             f"{duration(requests.oldest_unanswered_ns)}. Unless clients poll that way, they are "
             "stuck."
         )
+    if report.stalls:
+        worst = report.stalls[0]
+        yield f"The longest iteration took {duration(worst.duration_ns)}, {stall_cause(worst)}."
     timed = [loop for loop in report.loops if loop.utilization is not None]
     timed = [loop for loop in timed if loop.serving] or timed
     if poller := next((loop for loop in report.loops if loop.busy_polls), None):

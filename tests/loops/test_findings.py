@@ -15,6 +15,7 @@ from support.cli import run
 from support.servers import HTTP_REQUEST, real_server
 
 KEEP_ALIVE = LoadOptions(rate=2000, connections=4, duration_s=0.7)
+OF_A_FULL_LOOP = "cpu-starved", "loop-saturated"
 ONE_AT_A_TIME = LoadOptions(connections=1, requests_per_connection=1, duration_s=0.7)
 
 
@@ -22,12 +23,10 @@ ONE_AT_A_TIME = LoadOptions(connections=1, requests_per_connection=1, duration_s
     ("fault", "load", "finding"),
     [
         ("epollout", KEEP_ALIVE, "busy-spin"),
-        ("zero-timeout", KEEP_ALIVE, "busy-spin"),
         ("churn", KEEP_ALIVE, "ctl-churn"),
         ("small-writes", KEEP_ALIVE, "small-writes"),
         ("herd", LoadOptions(rate=100, duration_s=0.7), "thundering-herd"),
         ("imbalance", ONE_AT_A_TIME, "worker-imbalance"),
-        ("slow-accept", LoadOptions(rate=400, duration_s=0.6, timeout_s=0.3), "listen-overflow"),
     ],
 )
 def test_a_fault_under_load(start_ill, watching, fault, load, finding):
@@ -36,6 +35,23 @@ def test_a_fault_under_load(start_ill, watching, fault, load, finding):
         run_load(server.url, load)
     assert report["ids"] == [finding]
     assert report["text"].index(finding) < report["text"].index("Flat profile")
+
+
+def test_a_loop_that_sleeps_before_each_accept_overflows(start_ill, watching):
+    server = start_ill("slow-accept")
+    with watching(server.pid) as report:
+        run_load(server.url, LoadOptions(rate=400, duration_s=0.6, timeout_s=0.3))
+    assert report["ids"] == ["listen-overflow", "loop-blocked"]
+
+
+def test_a_loop_that_never_sleeps_spins_only_while_it_serves_nobody(start_ill, watching):
+    server = start_ill("zero-timeout")
+    with watching(server.pid) as idle:
+        time.sleep(0.5)
+    with watching(server.pid) as serving:
+        run_load(server.url, KEEP_ALIVE)
+    assert (idle["ids"], serving["ids"]) == (["busy-spin"], [])
+    assert "never sleeps" in serving["text"]
 
 
 def test_an_ignored_hangup_spins(start_ill, watching):
@@ -77,7 +93,7 @@ def test_signal_queue_overflow(watching, mechanism):
         with watching(server.pid) as report:
             run_load(server.url, LoadOptions(connections=64, requests=2000))
         assert server.stats().signal_overflows > 0
-    assert [each for each in report["ids"] if each != "cpu-starved"] == ["signal-overflow"]
+    assert [each for each in report["ids"] if each not in OF_A_FULL_LOOP] == ["signal-overflow"]
 
 
 def test_go_short_of_cpu(watching, tmp_path):
@@ -90,7 +106,7 @@ def test_go_short_of_cpu(watching, tmp_path):
         with watching(server.pid) as report:
             run_load(server.url, LoadOptions(connections=16, duration_s=1))
         competitor.terminate()
-    assert report["ids"] == ["cpu-starved"]
+    assert set(report["ids"]) - {"loop-saturated"} == {"cpu-starved"}
 
 
 def test_a_stall_still_in_progress(start_ill, watching):

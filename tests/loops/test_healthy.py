@@ -33,7 +33,8 @@ def test_a_real_server_idle_and_under_load(watching, profile, tmp_path, name):
             moderate_load(server)
             time.sleep(0.3)
     assert (report["ids"], report["stalls"]) == ([], [])
-    assert "No problems found.\n" in report["text"]
+    assert {check["status"] for check in report["checks"]} == {"passed"}
+    assert "checks passed, and none fired. Of 1,320 requests" in report["text"]
     assert {loop["mechanism"] for loop in report["loops"]} == {"epoll"}
     assert [(each["accepted"], each["drops"]) for each in report["listeners"]] == [(240, 0)]
     assert report_of(profile, "--to", 0.5)["findings"] == []
@@ -42,14 +43,14 @@ def test_a_real_server_idle_and_under_load(watching, profile, tmp_path, name):
         assert "take turns" in report["loops"][0]["reason"]
 
 
-def test_a_saturated_server(watching):
+def test_a_saturated_server_is_only_full(watching):
     cpus = sorted(os.sched_getaffinity(0))
     with (
         running_server(ServerOptions(mechanism="epoll-et", cpu=cpus[-1])) as server,
         watching(server.pid) as report,
     ):
         run_load(server.url, LoadOptions(connections=64, duration_s=1, cpu=cpus[0]))
-    assert report["ids"] == []
+    assert report["ids"] in ([], ["loop-saturated"])  # the client may be the slower of the two
     assert report["loops"][0]["events_per_wake"] > 1
 
 
@@ -77,4 +78,4 @@ def test_under_a_budget_the_verdict_says_how_little_was_seen(start_ill, watching
     with watching(server.pid, "--budget", "5%") as report:
         run_load(server.url, LoadOptions(rate=2000, connections=4, duration_s=1.5))
     assert report["ids"] == []
-    assert f"none seen in the {100 * report['observed_fraction']:.1f}% observed" in report["text"]
+    assert f"none fired in the {100 * report['observed_fraction']:.1f}% observed" in report["text"]

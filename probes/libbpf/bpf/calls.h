@@ -162,7 +162,7 @@ int on_return(__u64 *args)
         return 0;
     }
     note_call_time(args, task, state, cell, wall_ns);
-    if (part == PART_FUTEX && state->loop.is_shared)
+    if (part == PART_FUTEX && (state->loop.is_shared || state->loop.is_pooled))
         unpark(task, state, loop, now_ns);
     return 0;
 }

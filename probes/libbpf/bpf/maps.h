@@ -33,6 +33,11 @@ struct own_loop {
     __u8 stray_waits;   /* on another object, since the last on this one */
     bool is_registered; /* `fd` is an index among the thread's registered rings */
     bool is_shared, may_sleep;
+    /*
+     * Its last set had only a listener, or only a few connections, as that of a pool's thread or of
+     * a worker that takes one client at a time. Such a one may be away with nobody the worse.
+     */
+    bool is_pooled;
 };
 
 /* A send or a connect that is under way. */

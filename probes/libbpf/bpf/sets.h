@@ -12,28 +12,44 @@ enum {
     POLLFD_BYTES = 8,
 };
 
-VERIFIED_ONCE int grade_of_fd(__u32 fd)
+/* What a set holds is told by a bit for each grade. */
+enum {
+    HOLDS_BOTH = 1 << GRADE_LISTENER | 1 << GRADE_CONNECTIONS,
+};
+
+static __always_inline enum grade best_grade(__u32 held)
+{
+    if (held & 1 << GRADE_LISTENER)
+        return GRADE_LISTENER;
+    if (held & 1 << GRADE_CONNECTIONS)
+        return GRADE_CONNECTIONS;
+    return held & 1 << GRADE_UNKNOWN ? GRADE_UNKNOWN : GRADE_NONE;
+}
+
+VERIFIED_ONCE int held_at_fd(__u32 fd)
 {
     struct file *file = own_file_at(fd);
     enum medium medium = medium_of(file);
     if (medium == MEDIUM_POLLER) {
         struct poller *poller = poller_at((__u64)file);
-        return poller ? poller->grade : GRADE_UNKNOWN;
+        return !poller ? 1 << GRADE_UNKNOWN : poller->grade == GRADE_NONE ? 0 : HOLDS_BOTH;
     }
     struct sock *sock = medium == MEDIUM_SOCKET ? sock_behind(file) : 0;
-    return sock ? grade_of_sock(sock, apparent_side_of((__u64)sock)) : GRADE_NONE;
+    enum side side = sock ? apparent_side_of((__u64)sock) : SIDE_NONE;
+    enum grade grade = grade_of_sock(sock, side);
+    return side == SIDE_DATAGRAM && grade != GRADE_NONE ? HOLDS_BOTH : 1 << grade;
 }
 
-VERIFIED_ONCE int grade_of_poll_set(__u64 address, __u32 count)
+VERIFIED_ONCE int held_in_poll_set(__u64 address, __u32 count)
 {
-    __u32 grade = GRADE_NONE;
-    for (__u32 i = 0; i < SMALL_SET && i < count && grade != GRADE_LISTENER; i++) {
+    __u32 held = 0;
+    for (__u32 i = 0; i < SMALL_SET && i < count && (held & HOLDS_BOTH) != HOLDS_BOTH; i++) {
         int fd;
         if (bpf_probe_read_user(&fd, sizeof fd, (void *)address + i * POLLFD_BYTES))
-            return GRADE_UNKNOWN;
-        grade = greatest(grade, (__u32)grade_of_fd(fd));
+            return 1 << GRADE_UNKNOWN;
+        held |= held_at_fd(fd);
     }
-    return grade;
+    return held;
 }
 
 static __always_inline __u64 count_bits(__u64 word)
@@ -75,25 +91,23 @@ VERIFIED_ONCE int count_in_select_sets(__u64 readers, __u64 writers, __u32 limit
     return count;
 }
 
-VERIFIED_ONCE int grade_of_word(__u64 address, __u32 first_fd, __u32 limit)
+VERIFIED_ONCE int held_in_word(__u64 address, __u32 first_fd, __u32 limit)
 {
     __u64 word = 0;
-    __u32 grade = GRADE_NONE;
+    __u32 held = 0;
     bpf_probe_read_user(&word, sizeof word, (void *)address + first_fd / 8);
     for (int i = 0; i < SMALL_SET && word; i++, word &= word - 1) {
         __u32 fd = first_fd + count_bits((word & -word) - 1);
         if (fd < limit)
-            grade = greatest(grade, (__u32)grade_of_fd(fd));
+            held |= held_at_fd(fd);
     }
-    return grade;
+    return held;
 }
 
-VERIFIED_ONCE int grade_of_select_set(__u64 readers, __u32 limit)
+VERIFIED_ONCE int held_in_select_set(__u64 readers, __u32 limit)
 {
-    for (__u32 fd = 0; readers && fd < SMALL_SET_LIMIT && fd < limit; fd += 64) {
-        int grade = grade_of_word(readers, fd, limit);
-        if (grade != GRADE_NONE)
-            return grade;
-    }
-    return limit > SMALL_SET_LIMIT ? GRADE_UNKNOWN : GRADE_NONE;
+    __u32 held = (limit > SMALL_SET_LIMIT) << GRADE_UNKNOWN;
+    for (__u32 fd = 0; readers && fd < SMALL_SET_LIMIT && fd < limit; fd += 64)
+        held |= held_in_word(readers, fd, limit);
+    return held;
 }

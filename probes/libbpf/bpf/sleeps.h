@@ -23,7 +23,8 @@ static __always_inline enum loop_counter reason_for_sleep(struct task_struct *ta
         return LOOP_IDLE_NS;
     if (!state->cell)
         return task->__state & TASK_UNINTERRUPTIBLE ? LOOP_FAULT_NS : LOOP_STOPPED_NS;
-    return state->loop.is_shared && part_of(cell) == PART_FUTEX ? LOOP_PARKED_NS : LOOP_BLOCKED_NS;
+    bool may_park = state->loop.is_shared || (state->loop.is_pooled && !state->owed_replies);
+    return may_park && part_of(cell) == PART_FUTEX ? LOOP_PARKED_NS : LOOP_BLOCKED_NS;
 }
 
 /* A pool parks on a futex, and a lock waits on one. Only the poller left unattended tells. */

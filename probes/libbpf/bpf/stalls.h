@@ -145,7 +145,7 @@ static __noinline void send_stall(struct task_struct *task, struct thread_state 
     stall->ongoing = ongoing;
     stall->is_fatal = ending == ENDING_DEATH;
     stall->grade = greatest(state->loop.grade, state->loop.pending_grade);
-    stall->is_shared = state->loop.is_shared;
+    stall->is_shared = state->loop.is_shared || state->loop.is_pooled;
     stall->may_be_parked = state->iteration.may_be_parked;
     stall->start_ns = start_ns;
     stall->duration_ns = now_ns - start_ns;

@@ -18,7 +18,7 @@ struct wait {
     int fd;
     __u32 scanned;
     __u8 mechanism, grade;
-    bool may_sleep, is_registered;
+    bool may_sleep, is_registered, is_pooled;
 };
 
 static __always_inline bool allows_sleep(__u64 timeout_address)
@@ -110,9 +110,12 @@ static __always_inline void describe_set_wait(struct wait *wait, struct pt_regs 
         wait->may_sleep = part == PART_POLL ? (int)third : allows_sleep(third);
         wait->scanned = second;
     }
-    if (!asleep && wait->scanned <= SMALL_SET)
-        wait->grade = part == PART_SELECT ? grade_of_select_set(second, first)
-                                          : grade_of_poll_set(first, second);
+    if (asleep || wait->scanned > SMALL_SET)
+        return;
+    __u32 held =
+        part == PART_SELECT ? held_in_select_set(second, first) : held_in_poll_set(first, second);
+    wait->grade = best_grade(held);
+    wait->is_pooled = serves(wait->grade) && (held & HOLDS_BOTH) != HOLDS_BOTH;
 }
 
 static __noinline void describe_wait(struct wait *wait, struct task_struct *task,
@@ -228,6 +231,8 @@ static __noinline int find_loop(struct task_struct *task, struct thread_state *s
     }
     if (has_own_set(wait.mechanism) && !(asleep && part == PART_SELECT))
         loop->counters[LOOP_SCANNED] += wait.scanned;
+    state->loop.is_pooled = wait.is_pooled;
+    loop->counters[LOOP_POOLED_WAITS] += wait.is_pooled;
     /* A set that we could look into says more than an earlier one that we could not. */
     if (wait.grade == GRADE_NONE && state->loop.grade == GRADE_UNKNOWN)
         loop->grade = state->loop.grade = GRADE_NONE;

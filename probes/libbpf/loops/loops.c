@@ -36,6 +36,7 @@ static const char *const counter_names[LOOP_COUNTERS] = {
     [LOOP_SMALL_SENDS] = "small_sends",
     [LOOP_STALLS] = "stalls",
     [LOOP_ZERO_TIMEOUTS] = "zero_timeouts",
+    [LOOP_POOLED_WAITS] = "pooled_waits",
     [LOOP_RING_CONTROLS] = "ring_controls",
     [LOOP_UNATTENDED_NS] = "unattended_ns",
     [LOOP_IDLE_NS] = "idle_ns",

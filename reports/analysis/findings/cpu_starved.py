@@ -23,10 +23,13 @@ def _find(scene: Scene) -> Iterator[Fault]:
         # A loop that computes for itself, and whose clients lose nothing, harms nobody.
         if loop.requests and loop.queue_length < STARVED_QUEUE:
             continue
+        # Brief waits prove nothing by themselves, but a queue of requests behind them does.
+        is_proven = delay_ns >= loop.cpu_ns and loop.queue_length >= 1
+        switches = 0 if is_proven else sum(thread.switches for thread in loop.threads)
         enough_ns = max(
             STARVED_SHARE_OF_TIME * scene.source.covered_ns,
             STARVED_SHARE_OF_CPU * loop.cpu_ns,
-            STARVED_NS_PER_SWITCH * sum(thread.switches for thread in loop.threads),
+            STARVED_NS_PER_SWITCH * switches,
         )
         if delay_ns < enough_ns:
             continue

@@ -51,13 +51,14 @@ def _harms(scene: Scene, loop: LoopThreads, share: float) -> bool:
         works = loop.is_ring or loop.counts.socket_reads + loop.counts.accepted >= LEAST_REQUESTS
         if loop.handed_around:
             return loop.counts.unattended_ns >= MOSTLY_BLOCKED_SHARE * scene.source.covered_ns
-        return works and share >= MOSTLY_BLOCKED_SHARE
+        return works and not loop.is_pooled and share >= MOSTLY_BLOCKED_SHARE
     queues = loop.requests >= LEAST_REQUESTS and loop.queued_mean_ns >= BLOCKED_QUEUED_NS
     if loop.handed_around:
         # Its other threads may be carrying on, as Go's do while one is in a call.
         return queues and loop.counts.idle_ns <= (1 - BLOCKED_SHARE) * scene.source.covered_ns
     return queues or (
-        share >= MOSTLY_BLOCKED_SHARE
+        not loop.is_pooled
+        and share >= MOSTLY_BLOCKED_SHARE
         and loop.counts.socket_reads + loop.counts.accepted >= LEAST_REQUESTS
     )
 

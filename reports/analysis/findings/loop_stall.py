@@ -25,7 +25,7 @@ _ADVICE_BY_CALL = {
 
 
 def _advice(kind: str, call: str | None) -> str:
-    if kind == "computing":
+    if kind in ("computing", "waiting-to-run"):
         return "Split the work into slices, or move it to another thread."
     if call is None:
         return "It slept in no long call: look for page faults, a stop signal or many short calls."

@@ -54,8 +54,8 @@ def _find(scene: Scene) -> Iterator[Fault]:
 RULE = Rule(
     "small-writes",
     _find,
-    needs=("threads", "cpu"),
-    needs_to_pass=("loops",),
+    # From counts alone, a broadcast to many sockets would look the same.
+    needs=("loops",),
     doubt=without_a_visible_loop,
     explains=("loop-saturated",),
 )
