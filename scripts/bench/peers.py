@@ -43,6 +43,7 @@ def build(folder: Path) -> None:
     bpf = ["clang", "-target", "bpf", "-g", "-c", f"-I/usr/include/{platform.machine()}-linux-gnu"]
     for output, compiler, source, extra in [
         ("call_timer", ["cc"], "scripts/bench/call_timer.c", []),
+        ("packet_timer", ["cc"], "scripts/bench/packet_timer.c", []),
         ("request_timer", ["cc"], "scripts/bench/request_timer.c", []),
         ("bpf_runner", ["cc"], "tests/targets/bpf_runner.c", ["-lbpf"]),
         ("floor.o", bpf, "scripts/bench/floor.bpf.c", []),
@@ -65,6 +66,7 @@ def peers(folder: Path, pid: str) -> list[Peer]:
         Peer("empty programs", [runner, str(folder / "empty.o"), pid], "ready"),
         Peer("the floor", [runner, str(folder / "floor.o"), pid], "ready"),
         Peer("loopprof", [*record, "libbpf"], "attached"),
+        Peer("loopprof --no-requests", [*record, "libbpf", "--no-requests"], "attached"),
         Peer("loopprof --tracer bcc", [*record, "bcc"], "attached"),
         Peer("loopprof --tracer bpftrace", [*record, "bpftrace"], "attached"),
         Peer("loopprof --tracer dtrace", [*with_dtrace, *record, "dtrace"], "attached"),
