@@ -76,11 +76,11 @@ class Block(Summable, array_like=True):
 
 def add_blocks(totals: list[Block], blocks: list[Block]) -> list[Block]:
     """The least are let go. `blocked_ns` still has their time."""
-    if not blocks:
-        return totals
     rows = {(each.call, each.kind, each.object): each for each in totals}
     for each in blocks:
         add_rows(rows, {(each.call, each.kind, each.object): each})
+    if len(rows) <= MAX_BLOCKS:
+        return list(rows.values())
     return heapq.nlargest(MAX_BLOCKS, rows.values(), key=lambda each: each.asleep_ns)
 
 
@@ -93,7 +93,9 @@ class LoopSums(Summable, omit_defaults=True):
     # Of the wait object. Unlike `fd`, it is never used again.
     id: Annotated[Count | None, LATEST] = None
     # None where the probe cannot tell. A server that is shutting down has still served.
-    serving: Annotated[bool | None, Fold(lambda earlier, later: earlier or later)] = None
+    serving: Annotated[
+        bool | None, Fold(lambda earlier, later: earlier or later, heeds_empty=True)
+    ] = None
     shared: Flag = False
     quota_ns: Annotated[Count | None, KNOWN] = None
     period_ns: Annotated[Count | None, KNOWN] = None

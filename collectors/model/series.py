@@ -39,14 +39,13 @@ class Spans:
 
     def add(self, start_ns: int, end_ns: int) -> None:
         spans = self.spans_ns
-        spans.append((start_ns, end_ns))
-        at = len(spans) - 2
-        if at < 0:
+        if spans and start_ns - spans[-1][1] <= _LULL_NS:
+            spans[-1] = min(spans[-1][0], start_ns), max(spans[-1][1], end_ns)
             return
-        if start_ns - spans[at][1] > _LULL_NS:
-            if len(spans) <= MAX_SPANS:
-                return
-            gaps_ns = [later[0] - earlier[1] for earlier, later in pairwise(spans)]
-            at = gaps_ns.index(min(gaps_ns))
+        spans.append((start_ns, end_ns))
+        if len(spans) <= MAX_SPANS:
+            return
+        gaps_ns = [later[0] - earlier[1] for earlier, later in pairwise(spans)]
+        at = gaps_ns.index(min(gaps_ns))
         starts_ns, ends_ns = zip(*spans[at : at + 2], strict=True)
         spans[at : at + 2] = [(min(starts_ns), max(ends_ns))]

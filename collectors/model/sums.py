@@ -39,6 +39,8 @@ class Fold:
 
     add: Callable[[Any, Any], Any]
     weigh: Callable[[Any, Weight], Any] | None = None
+    # Whether a later None, 0 or empty value can change the total.
+    heeds_empty: bool = False
 
 
 class Summable(Struct, gc=False):
@@ -82,16 +84,22 @@ def _weighers(kind: type, only_copies: bool) -> list[tuple[str, Callable[[Any, W
     ]
 
 
+def _line_for(name: str, fold: Fold) -> str:
+    if fold.add is operator.add:
+        return f"if amount := later.{name}: total.{name} += amount"
+    if fold.add is max:
+        return f"if later.{name} > total.{name}: total.{name} = later.{name}"
+    if fold is LATEST:
+        return f"total.{name} = later.{name}"
+    guard = "" if fold.heeds_empty else f"if later.{name}: "
+    return f"{guard}total.{name} = add_{name}(total.{name}, later.{name})"
+
+
 @cache
 def _adder(kind: type) -> Callable[[Any, Any], None]:
     """Written out as dataclasses does: a loop over the fields would double a report's time."""
     folds = _folds(kind)
-    lines = [
-        f"if amount := later.{name}: total.{name} += amount"
-        if fold.add is operator.add
-        else f"total.{name} = add_{name}(total.{name}, later.{name})"
-        for name, fold in folds.items()
-    ]
+    lines = [_line_for(name, fold) for name, fold in folds.items()]
     names: dict[str, Any] = {f"add_{name}": fold.add for name, fold in folds.items()}
     exec("\n ".join(["def add(total, later):", *lines, "pass"]), names)
     return cast(Callable[[Any, Any], None], names["add"])
@@ -118,9 +126,11 @@ def _weigh_named(counts: Mapping[str, int], by: Weight) -> dict[str, int]:
 
 
 def add_rows(totals: dict[Key, Kind], rows: Mapping[Key, Kind]) -> dict[Key, Kind]:
+    add = None
     for key, row in rows.items():
         if key in totals:
-            totals[key].add(row)
+            add = add or _adder(type(row))
+            add(totals[key], row)
         else:
             totals[key] = row.copy()
     return totals

@@ -38,7 +38,7 @@ def _computed_without_serving(report: Report) -> bool:
     listeners = report.listeners or []
     if any(loop.iterations for loop in report.loops) or any(each.accepted for each in listeners):
         return False
-    return bool(listeners) and (report.cpu.total_ns or 0) > report.duration_ns / 2
+    return bool(listeners) and (report.cpu.total_ns or 0) > report.duration_ns / 4
 
 
 def all_clear(report: Report, in_brief: bool = False) -> str:
@@ -79,6 +79,8 @@ def _unexplained_latency(report: Report, requests: Requests) -> str:
     accounts = [loop.account for loop in report.loops if loop.account and loop.account.total_ns]
     if not accounts or parts_ns[where] == requests.sending_ns:
         return f"{words}."
+    if 2 * sum(loop.requests or 0 for loop in report.loops) < (requests.count or 0):
+        return f"{words}. No loop's thread read them, so look at the pool that did."
     account = max(accounts, key=lambda each: each.total_ns - each.waiting_ns)
     busy_ns = account.total_ns - account.waiting_ns
     if parts_ns[where] == requests.handling_ns and 2 * busy_ns < parts_ns[where]:

@@ -27,6 +27,21 @@ server = socketserver.TCPServer(("127.0.0.1", 0), Handler)
 print(f"ready\\n{server.server_address[1]}", flush=True)
 server.serve_forever()
 """
+# As when one event library is embedded in another.
+NESTED = """
+import select, socket, sys
+input("ready\\n")
+inner, outer = select.epoll(), getattr(select, sys.argv[1])()
+listener = socket.create_server(("127.0.0.1", 0))
+inner.register(listener, select.EPOLLIN)
+outer.register(inner, select.EPOLLIN)
+client = socket.create_connection(listener.getsockname())
+print(listener.getsockname()[1], flush=True)
+while True:
+    for _ in inner.poll(0):
+        listener.accept()[0].close()
+    outer.poll()
+"""
 
 
 def statuses(report):
@@ -102,6 +117,36 @@ def test_a_worker_that_takes_one_client_stalls_only_if_others_wait(
             thread.join()
     assert report["ids"] == ids
     assert ids or "No rule explains that latency" in " ".join(report["text"].split())
+
+
+def test_a_server_that_was_stopped_at_attach_and_then_recovers(watching, tmp_path):
+    with (
+        serving(Program("redis"), tmp_path) as server,
+        Clients(server.address, server.load(think_s=0.01)) as clients,
+    ):
+        clients.open()
+        os.kill(server.pid, signal.SIGSTOP)
+        clients.run(0.1)
+        with watching(server.pid) as report:
+            clients.run(1.3)
+            os.kill(server.pid, signal.SIGCONT)
+            clients.run(1.2)
+    (finding,) = report["findings"]
+    assert (finding["id"], "It is stopped" in finding["summary"]) == ("loop-stall", True)
+    assert [round(finding["episodes"][0][end]) for end in ("start_s", "end_s")] == [0, 1]
+
+
+@pytest.mark.parametrize("outer", ["epoll", "poll"])
+def test_an_epoll_inside_another_wait_is_one_loop(root, start_command, watching, outer):
+    target = start_command(sys.executable, "-c", NESTED, outer)
+    with watching(target.pid) as report:
+        target.release()
+        address = "127.0.0.1", int(target.process.stdout.readline())
+        for _ in range(3):
+            socket.create_connection(address).close()
+            time.sleep(0.4)
+    assert (report["ids"], report["stalls"]) == ([], [])
+    assert [(loop["mechanism"], loop["serving"]) for loop in report["loops"]] == [(outer, True)]
 
 
 def test_what_a_script_tracer_finds_and_what_it_skips(tracer, tmp_path, profile):

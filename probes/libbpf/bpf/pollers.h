@@ -109,6 +109,14 @@ VERIFIED_ONCE int raise_watchers(__u64 file, int grade)
     return 0;
 }
 
+/* An epoll that watches a serving one serves too. */
+static __always_inline enum grade grade_as_watcher(__u64 outer, __u64 inner, enum grade grade)
+{
+    raise_watchers(inner, grade);
+    struct poller *poller = poller_at(outer);
+    return poller ? poller->grade : GRADE_NONE;
+}
+
 static __always_inline struct file *registered_ring(struct task_struct *task, __u32 index)
 {
     struct file *file = 0;

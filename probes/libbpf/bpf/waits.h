@@ -225,6 +225,8 @@ static __noinline int find_loop(struct task_struct *task, struct thread_state *s
         return -1;
     if (!is_on_own_object(&state->loop, &wait)) {
         check_loop(task, state, loop);
+        if (wait.file && wait.grade == GRADE_NONE && state->loop.file && serves(state->loop.grade))
+            wait.grade = grade_as_watcher(wait.file, state->loop.file, state->loop.grade);
         if (!takes_over(&state->loop, &wait))
             return -1;
         start_loop(state, loop, &wait);

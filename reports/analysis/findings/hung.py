@@ -15,14 +15,17 @@ _PARKING_CALLS = ("futex", "epoll_wait", "epoll_pwait")
 def _backlogged(scene: Scene, working_pids: set[int | None]) -> Counter[int]:
     """By pid, connections that waited throughout at listeners which nobody accepted on."""
     source, queued = scene.source, Counter[int]()
-    for inode, listener in scene.listeners.items():
-        if source.listeners and not listener.accepted and not working_pids & set(listener.pids):
-            queued.update(dict.fromkeys(listener.pids, min(source.listeners.queues[inode].values)))
-    if (surveys := source.surveys) and not working_pids:
-        tcp_addresses = {listener.address for listener in scene.listeners.values()}
+    queues = source.listeners.queues if source.listeners else {}
+    for inode, queue in queues.items():
+        listener = scene.listeners[inode]
+        if not listener.accepted and not working_pids & set(listener.pids):
+            queued.update(dict.fromkeys(listener.pids, min(queue.values)))
+    if (surveys := source.surveys) and not working_pids and not +queued:
         for address, last in surveys.last.served.items():
             first, sums = surveys.first.served.get(address), source.measured.served.get(address)
-            if first and last.pid and address not in tcp_addresses and not (sums and sums.opened):
+            # The wait of one that has sent nothing is not known, but it takes two surveys to see.
+            has_waited = last.oldest_ns >= HUNG_LEAST_NS or first is not last
+            if first and last.pid and has_waited and not (sums and sums.opened):
                 queued[last.pid] += min(first.backlogged, last.backlogged)
     return +queued
 
@@ -60,7 +63,7 @@ def hung_before_attach(scene: Scene, stalled_pids: set[int | None]) -> Iterator[
             queued[process.pid] += process.unread
     for pid, waiting in queued.items():
         threads = [thread for thread in source.threads.values() if thread.pid == pid]
-        is_old = any(thread.born_ns < (source.first_start_ns or 0) for thread in threads)
+        is_old = any(thread.born_ns < source.header.start_ns for thread in threads)
         if (
             pid in working_pids
             or not is_old
@@ -79,5 +82,6 @@ def hung_before_attach(scene: Scene, stalled_pids: set[int | None]) -> Iterator[
             if "stopped" in doing
             else "The stall began before the recording, so it has no stack. Take one with a "
             "debugger.",
+            is_felt=True,
             harm_ns=waiting * source.covered_ns,
         )

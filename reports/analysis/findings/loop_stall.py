@@ -151,7 +151,10 @@ def _blocked_in_one_call(scene: Scene) -> Iterator[Fault]:
 def _find(scene: Scene) -> Iterator[Fault]:
     if not scene.source.measures("loops"):
         yield from _blocked_in_one_call(scene)
-    elif not scene.is_stretch:
+    elif scene.is_stretch:
+        # It may wake up later. A loop that has been seen has its own stalls.
+        yield from hung_before_attach(scene, {loop.pid for loop in scene.serving_loops})
+    else:
         stalled = list(_stalled(scene))
         yield from hung_before_attach(scene, {fault.pid for fault in stalled})
         yield from stalled

@@ -50,7 +50,8 @@ class Scene:
 
     def queueing_words(self, loop: LoopThreads) -> str:
         """A sentence that says what the loop's clients lost, or nothing."""
-        if not loop.requests:
+        # The words of a passing stretch are never read.
+        if not loop.requests or (self.is_stretch and not self.whole):
             return ""
         turns = self.served.turns
         rest_ns = (self.served.handling_ns + self.served.sending_ns) / max(turns, 1)
