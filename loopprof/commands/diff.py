@@ -33,8 +33,8 @@ def diff(
     per: Annotated[
         str | None,
         typer.Option(
-            metavar="CALL[,CALL...]",
-            help="The call that counts as a unit of work.",
+            metavar="request|CALL[,CALL...]",
+            help="The unit of work: a request, or a call.",
             show_default="an experiment's replies",
         ),
     ] = None,
@@ -50,17 +50,22 @@ def diff(
         bool, typer.Option("--fail-on-regression", help="Exit with status 3 if AFTER is worse.")
     ] = False,
     threshold: Annotated[
-        float, typer.Option(metavar="PERCENT", help="How much worse counts as a regression.")
-    ] = 5,
+        float | None,
+        typer.Option(
+            metavar="PERCENT",
+            help="How much worse counts as a regression.",
+            show_default="5, or the noise of single runs",
+        ),
+    ] = None,
 ) -> None:
     """Compare two profiles, or two sets of runs: did the change help?
 
     \b
     Examples:
-      loopprof diff old.loopprof new.loopprof --per accept4
+      loopprof diff old.loopprof new.loopprof --per request
       loopprof diff old-runs/ new-runs/ --fail-on-regression
     """
-    if not 0 <= threshold < math.inf:
+    if threshold is not None and not 0 <= threshold < math.inf:
         raise UsageError(f"--threshold takes a percentage, 0 or more, not {threshold:g}.")
     if before == after == Path("-"):
         raise UsageError("only one side can be standard input. Give the other as a file.")
@@ -71,10 +76,13 @@ def diff(
     with OutputFile(output) as destination:
         sides = read_side(before), read_side(after)
 
-        from loopprof.reports.diff.compare import compare, is_judged
+        from loopprof.reports.diff.compare import compare
+        from loopprof.reports.diff.judging import is_judged
         from loopprof.reports.diff.layout import RENDERERS, regression_words
 
-        result = compare(*sides, per and ",".join(per.replace(",", " ").split()), threshold / 100)
+        result = compare(
+            *sides, per and ",".join(per.replace(",", " ").split()), threshold and threshold / 100
+        )
         if fail_on_regression and not any(map(is_judged, result.rows)):
             raise LoopprofError(
                 "cannot judge a regression: a side has no total CPU time. Record both with "

@@ -1,11 +1,12 @@
 """Reads one side of a `diff`: a profile, or a folder of repeated runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from loopprof.collectors.errors import LoopprofError, UsageError
+from loopprof.collectors.model.profile import Source
 from loopprof.collectors.reading.reader import read_profile
 from loopprof.collectors.words import listed, plural
 from loopprof.reports.analysis.build import build_report
@@ -34,9 +35,20 @@ def _host(name: str, kernel: str) -> str:
 class _Observation:
     path: Path
     figures: RunFigures
-    # Two that share one are copies, whatever their names.
-    fingerprints: set[int]
     run: Run | None = None
+
+
+def _why_no_requests(source: Source) -> str | None:
+    header = source.header
+    if source.measures("requests"):
+        return None
+    if header.tracer != "libbpf":
+        return f"the {header.tracer} tracer does not measure them"
+    if header.budget:
+        return "it was recorded under --budget"
+    if source.measures("account"):
+        return "it was recorded with --no-requests"
+    return "it was recorded before loopprof measured them"
 
 
 def _from_profile(path: Path) -> _Observation:
@@ -45,24 +57,32 @@ def _from_profile(path: Path) -> _Observation:
     if not report.observed_fraction:
         raise LoopprofError(f"{path} covers no time. Record it again.")
     hosts = sorted({_host(source.host, source.kernel) for source in report.sources})
-    figures = RunFigures(" and ".join(hosts), report.duration_ns, report.cpu.total_ns, report)
-    return _Observation(path, figures, set(profile.by_fingerprint))
+    figures = RunFigures(
+        host=" and ".join(hosts),
+        duration_ns=report.duration_ns,
+        cpu_ns=report.cpu.total_ns,
+        report=report,
+        fingerprints=frozenset(profile.by_fingerprint),
+        why_unmeasured=next(filter(None, map(_why_no_requests, profile.sources)), None),
+    )
+    return _Observation(path, figures)
 
 
 def _from_run(path: Path, run: Run) -> _Observation:
     assert run.server
     profile = saved_profile_of(path)
-    traced = _from_profile(profile) if profile.exists() else None
-    figures = RunFigures(
-        host=_host(run.machine.name, run.machine.kernel),
+    host = _host(run.machine.name, run.machine.kernel)
+    traced = _from_profile(profile).figures if profile.exists() else RunFigures(host, 0, None)
+    figures = replace(
+        traced,
+        host=host,
         duration_ns=run.server.duration_ns,
         cpu_ns=run.server.cpu_ns,
-        report=traced.figures.report if traced else None,
         replies=run.server.replies,
         client={name: METRICS[name].of(run) for name in _CLIENT_METRICS},
+        fingerprints=traced.fingerprints | {hash(msgspec.json.encode(run))},
     )
-    fingerprints = {hash(msgspec.json.encode(run)), *(traced.fingerprints if traced else ())}
-    return _Observation(path, figures, fingerprints, run)
+    return _Observation(path, figures, run)
 
 
 def _copies_among(observations: list[_Observation]) -> set[Path]:
@@ -70,10 +90,10 @@ def _copies_among(observations: list[_Observation]) -> set[Path]:
     seen: set[int] = set()
     copies = set()
     for each in sorted(observations, key=lambda each: (not each.run, -each.figures.duration_ns)):
-        if seen & each.fingerprints:
+        if seen & each.figures.fingerprints:
             copies.add(each.path)
         else:
-            seen |= each.fingerprints
+            seen |= each.figures.fingerprints
     return copies
 
 

@@ -1,14 +1,22 @@
 """Which findings came or went between two sides."""
 
-from collections import Counter
+from collections.abc import Iterator
 
 from loopprof.reports.diff.model import FindingChange, FindingStatus
 from loopprof.reports.model import Report
 
 
-def _runs_with_each(reports: list[Report]) -> Counter[str]:
-    # Process ids change from run to run, so only the kind of a finding carries over.
-    return Counter(id for report in reports for id in {finding.id for finding in report.findings})
+def _found(report: Report) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Ids, with a severity and a summary. One that is folded under its cause is still there."""
+    for finding in report.findings:
+        yield from ((each.id, (finding.severity, each.summary)) for each in finding.consequences)
+    yield from ((each.id, (each.severity, each.summary)) for each in report.findings)
+
+
+def _skips(reports: list[Report], id: str) -> list[str]:
+    """The reason in each run that did not check for it."""
+    checks = (check for report in reports for check in report.checks if check.id == id)
+    return [check.reason or "" for check in checks if check.status == "skipped"]
 
 
 def _status(share_before: float, share_after: float) -> FindingStatus:
@@ -25,16 +33,27 @@ def finding_changes(before: list[Report], after: list[Report]) -> list[FindingCh
     """Empty if a side was not traced, since it then could have had any finding."""
     if not (before and after):
         return []
-    runs_before, runs_after = _runs_with_each(before), _runs_with_each(after)
-    latest = {finding.id: finding for report in before + after for finding in report.findings}
-    return [
-        FindingChange(
-            id=id,
-            severity=finding.severity,
-            summary=finding.summary,
-            runs_before=runs_before[id],
-            runs_after=runs_after[id],
-            status=_status(runs_before[id] / len(before), runs_after[id] / len(after)),
+    sides = before, after
+    # Process ids change from run to run, so only the kind of a finding carries over.
+    found = [[dict(_found(report)) for report in side] for side in sides]
+    latest = {id: words for side in found for run in side for id, words in run.items()}
+    changes = []
+    for id, (severity, summary) in latest.items():
+        runs = [sum(id in run for run in side) for side in found]
+        skips = [_skips(side, id) for side in sides]
+        checked = [len(side) - len(own) for side, own in zip(sides, skips, strict=True)]
+        status: FindingStatus = "unchecked"
+        if all(checked):
+            status = _status(runs[0] / checked[0], runs[1] / checked[1])
+        changes.append(
+            FindingChange(
+                id=id,
+                severity=severity,
+                summary=summary,
+                runs_before=runs[0],
+                runs_after=runs[1],
+                status=status,
+                reason=None if all(checked) else skips[checked.index(0)][0],
+            )
         )
-        for id, finding in latest.items()
-    ]
+    return changes

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import asdict
 
 from loopprof.collectors.words import UNKNOWN, Rounded, duration, plural
+from loopprof.reports.diff.judging import is_judged
 from loopprof.reports.diff.model import Diff, Means, Row, Scope, SideSummary, Tests
 from loopprof.reports.diff.significance import MIN_RUNS
 from loopprof.reports.diff.significance_words import (
@@ -26,13 +27,31 @@ _LABELS = {
     "error_fraction": "errors a request",
     "latency_mean_ns": "mean response time",
     "latency_p99_ns": "p99 response time",
+    "request_rate": "requests a second",
+    "request_mean_ns": "mean latency",
+    "request_p50_ns": "p50 latency",
+    "request_p99_ns": "p99 latency",
+    "request_queued_ns": "mean time queued",
+    "request_handling_ns": "mean time handling",
+    "request_sending_ns": "mean time sending",
+    "unanswered_fraction": "share unanswered",
+    "cpu_per_request_ns": "CPU a request",
+    "exchange_mean_ns": "mean",
+    "exchange_p50_ns": "p50",
+    "exchange_p99_ns": "p99",
     "cpu_ns": "CPU",
     "corrected_cpu_ns": "corrected CPU",
     "wall_ns": "wall time",
     "busy_p99_ns": "p99 busy time",
     "busy_max_ns": "longest busy time",
 }
-_OVERALL_HEADINGS = {"client": "At the client", "server": "At the server", "loop": "The worst loop"}
+_OVERALL_HEADINGS = {
+    "client": "At the client",
+    "requests": "Requests, as the kernel saw them",
+    "server": "At the server",
+    "loop": "The worst loop",
+}
+_MAX_PEERS = 12
 
 
 def quantity_label(quantity: str) -> str:
@@ -42,7 +61,7 @@ def quantity_label(quantity: str) -> str:
 def full_name(row: Row) -> str:
     return (
         quantity_label(row.quantity)
-        if row.name == "client"
+        if row.name in ("client", "requests")
         else f"{row.name} {quantity_label(row.quantity)}"
     )
 
@@ -82,7 +101,7 @@ def _table(diff: Diff, rows: list[Row], name: Callable[[Row], str], title: str) 
     if tested:
         add(["interval"], lambda row: [interval_words(row.tests, row.compared.before)])
     add([title], lambda row: [name(row) + (" *" if _is_significant(row) else "")])
-    return Table(columns, body, sortable=rows[0].scope != "overall")
+    return Table(columns, body, sortable=rows[0].scope in ("role", "call"))
 
 
 def _side(word: str, side: SideSummary) -> str:
@@ -90,12 +109,25 @@ def _side(word: str, side: SideSummary) -> str:
     return f"{word}: {side.path}, {plural(side.runs, 'run')} on {hosts}, with {tracers}."
 
 
-def regression_words(diff: Diff) -> str:
+def _changes(diff: Diff, names: list[str]) -> str:
     rows = {row.quantity: row for row in diff.rows if row.scope == "overall"}
-    return ", ".join(
-        f"{full_name(rows[name])} {change_words(rows[name])}" if name in rows else f"finding {name}"
-        for name in diff.regressions
-    )
+
+    def words(name: str) -> str:
+        if not (row := rows.get(name)):
+            return f"finding {name}"
+        if name == "cpu_ns" and diff.judged_per != diff.per:
+            means = rows["cpu_per_request_ns"].compared if diff.judged_per else row.per_second
+            before, after = _cells(row, means)
+            return f"{full_name(row)} from {before} to {after} a {diff.judged_per or 'second'}"
+        if row.name == "requests":
+            return "{} from {} to {}".format(full_name(row), *_cells(row, row.compared))
+        return f"{full_name(row)} {change_words(row)}"
+
+    return ", ".join(map(words, names))
+
+
+def regression_words(diff: Diff) -> str:
+    return _changes(diff, diff.regressions)
 
 
 def verdict(diff: Diff) -> Iterator[Block]:
@@ -111,9 +143,24 @@ def verdict(diff: Diff) -> Iterator[Block]:
     else:
         words += f"No significant difference in any of {len(tested)} figures."
     yield Paragraph(words)
+    untested = "" if tested else ", untested"
     if diff.regressions:
-        words = f"Worse{'' if tested else ', untested'}: {regression_words(diff)}."
-        yield Paragraph(words, "critical")
+        yield Paragraph(f"Worse{untested}: {regression_words(diff)}.", "critical")
+    if diff.improvements:
+        opener = "On the other hand, these improved" if diff.regressions else f"Better{untested}"
+        yield Paragraph(f"{opener}: {_changes(diff, diff.improvements)}.")
+    if diff.verdict == "same" and any(map(is_judged, diff.rows)):
+        yield Paragraph("Neither better nor worse.")
+    yield from map(Paragraph, diff.notes)
+
+
+def peers(diff: Diff) -> Iterator[Block]:
+    rows = [row for row in diff.rows if row.scope == "peer"]
+    names = list(dict.fromkeys(row.name for row in rows))
+    if shown := [row for row in rows if row.name in names[: _MAX_PEERS + 1]]:
+        yield _table(diff, shown, full_name, "peer")
+    if len(shown) < len(rows):
+        yield Paragraph(f"The JSON and CSV have all {len(names) - 1:,} peers.")
 
 
 def tables_by(diff: Diff, scope: Scope) -> Iterator[Block]:
@@ -126,6 +173,13 @@ def tables_by(diff: Diff, scope: Scope) -> Iterator[Block]:
 
 def findings(diff: Diff) -> Iterator[Block]:
     for finding in diff.findings:
+        if finding.status == "unchecked":
+            sides = ("before", "after") if finding.runs_before else ("after", "before")
+            yield Paragraph(
+                f"Unchecked: {finding.id} was found {sides[0]}, but not looked for {sides[1]}, "
+                f"since {finding.reason}. {finding.summary}"
+            )
+            continue
         yield Paragraph(
             f"{finding.status.capitalize()}: {finding.id}, in {finding.runs_before} of "
             f"{plural(diff.before.runs, 'run')} before and {finding.runs_after} of "
@@ -138,11 +192,15 @@ def tests(diff: Diff) -> Iterator[Block]:
     tested = [(row, row.tests) for row in diff.rows if row.tests]
     if not tested:
         return
-    rows = [[*cells_of_tests(t), full_name(row)] for row, t in tested if row.scope != "call"]
+    rows = [
+        [*cells_of_tests(t), full_name(row)]
+        for row, t in tested
+        if row.scope in ("overall", "role")
+    ]
     yield Table([*TEST_COLUMNS, "figure"], rows, word_columns=2)
     yield Paragraph(
         f"Corrected for {len(tested)} comparisons (Benjamini-Hochberg), which makes the intervals "
-        f"{tested[0][1].confidence:.1%}. The JSON and CSV have the tests of each call too."
+        f"{tested[0][1].confidence:.1%}. The JSON and CSV have the tests of each call and peer too."
     )
 
 
@@ -169,6 +227,7 @@ def _lay_out(diff: Diff) -> list[Block]:
         *verdict(diff),
         *_under("Findings", findings(diff)),
         *overall(diff),
+        *_under("Latency of peers", peers(diff)),
         *tables_by(diff, "role"),
         *tables_by(diff, "call"),
         *_under("Tests", tests(diff)),

@@ -6,8 +6,9 @@ from msgspec import Struct
 
 DIFF_FORMAT = 1
 
-Scope = Literal["overall", "role", "call"]
-FindingStatus = Literal["came", "went", "stayed", "sometimes"]
+Scope = Literal["overall", "role", "call", "peer"]
+FindingStatus = Literal["came", "went", "stayed", "sometimes", "unchecked"]
+Verdict = Literal["worse", "better", "same"]
 
 
 class Tests(Struct, kw_only=True):
@@ -62,6 +63,8 @@ class FindingChange(Struct, kw_only=True):
     runs_before: int
     runs_after: int
     status: FindingStatus
+    # Why one side did not check for it.
+    reason: str | None = None
 
 
 class Diff(Struct, kw_only=True):
@@ -74,3 +77,9 @@ class Diff(Struct, kw_only=True):
     rows: list[Row]
     findings: list[FindingChange]
     regressions: list[str]
+    improvements: list[str]
+    verdict: Verdict
+    # The unit by which CPU was judged. It is `per`, unless that was too rare.
+    judged_per: str | None
+    # What explains the verdict, or would sharpen it.
+    notes: list[str]

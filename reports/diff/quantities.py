@@ -5,13 +5,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from loopprof.collectors.words import ratio
 from loopprof.reports.analysis.flat import ROLES, sum_known
 from loopprof.reports.diff.model import Scope
 from loopprof.reports.diff.sides import RunFigures
 from loopprof.reports.model import Syscall
+from loopprof.reports.request_model import Peer
 
 # kevent both waits and registers, so only the sum of the two roles compares with epoll.
 WAIT_AND_CONTROL = "wait+control"
+ALL_PEERS = "[all peers]"
+_LATENCIES = "mean", "p50", "p99"
 
 Reading = Callable[[RunFigures], float | None]
 
@@ -78,12 +82,71 @@ def _worst_loop_figure(field: str, run: RunFigures) -> float | None:
     return max((figure for figure in figures if figure is not None), default=None)
 
 
+def _request_figure(field: str, run: RunFigures) -> float | None:
+    return getattr(run.requests, field) if run.requests else None
+
+
+def _mean_of_requests(field: str, run: RunFigures) -> float | None:
+    return ratio(_request_figure(field, run), run.answered)
+
+
+def _unanswered_fraction(run: RunFigures) -> float | None:
+    return ratio(run.unanswered, run.unanswered + run.answered)
+
+
+def _cpu_per_request_ns(run: RunFigures) -> float | None:
+    return ratio(run.report.cpu.total_ns if run.report else None, run.answered)
+
+
+def _request_quantities() -> Iterator[Quantity]:
+    readings: dict[str, Reading] = {"request_rate": partial(_request_figure, "per_s")}
+    for name in _LATENCIES:
+        readings[f"request_{name}_ns"] = partial(_request_figure, f"latency_{name}_ns")
+    for field in "queued_ns", "handling_ns", "sending_ns":
+        readings[f"request_{field}"] = partial(_mean_of_requests, field)
+    readings["unanswered_fraction"] = _unanswered_fraction
+    readings["cpu_per_request_ns"] = _cpu_per_request_ns
+    for name, read in readings.items():
+        yield Quantity("overall", "requests", name, read, accumulates=False)
+
+
+def _peers(run: RunFigures) -> list[Peer]:
+    return (run.report.peers or []) if run.report else []
+
+
+def _time_at(peer: Peer) -> int:
+    return peer.exchanges * (peer.latency_mean_ns or 0)
+
+
+def _peer_figure(address: str, field: str, run: RunFigures) -> float | None:
+    return next((getattr(peer, field) for peer in _peers(run) if peer.address == address), None)
+
+
+def _mean_of_peers_ns(run: RunFigures) -> float | None:
+    return ratio(sum(map(_time_at, _peers(run))), sum(peer.exchanges for peer in _peers(run)))
+
+
+def _peer_quantities(runs: list[RunFigures]) -> Iterator[Quantity]:
+    """Those that took the most time first. The sum compares even where the addresses changed."""
+    times_ns = Counter[str]()
+    for run in runs:
+        times_ns.update({peer.address: _time_at(peer) for peer in _peers(run) if peer.exchanges})
+    if len(times_ns) > 1:
+        yield Quantity("peer", ALL_PEERS, "exchange_mean_ns", _mean_of_peers_ns, accumulates=False)
+    for address, _ in times_ns.most_common():
+        for name in _LATENCIES:
+            read = partial(_peer_figure, address, f"latency_{name}_ns")
+            yield Quantity("peer", address, f"exchange_{name}_ns", read, accumulates=False)
+
+
 def quantities_of(runs: list[RunFigures]) -> Iterator[Quantity]:
     for name in dict.fromkeys(name for run in runs for name in run.client):
         yield Quantity("overall", "client", name, partial(_client_figure, name), accumulates=False)
+    yield from _request_quantities()
     yield Quantity("overall", "server", "cpu_ns", lambda run: run.cpu_ns)
     yield Quantity("overall", "server", "calls", _total_calls)
     for field in "utilization", "busy_p99_ns", "busy_max_ns":
         read = partial(_worst_loop_figure, field)
         yield Quantity("overall", "loop", field, read, accumulates=False)
     yield from _call_quantities(runs)
+    yield from _peer_quantities(runs)

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 
 from loopprof.reports.diff.model import SideSummary
 from loopprof.reports.model import Report
+from loopprof.reports.request_model import Requests
+
+# A request that has waited this long is no longer merely in progress.
+_STUCK_NS = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,29 @@ class RunFigures:
     replies: int | None = None
     # What the client saw, such as `reply_rate`.
     client: dict[str, float | None] = field(default_factory=dict)
+    # Two runs that share one are copies, whatever their names.
+    fingerprints: frozenset[int] = frozenset()
+    # In words that follow "since", if requests were not measured.
+    why_unmeasured: str | None = "it was not traced"
+
+    @property
+    def requests(self) -> Requests | None:
+        """None unless they could be counted."""
+        requests = self.report.all_requests if self.report else None
+        return requests if requests and requests.count is not None else None
+
+    @property
+    def answered(self) -> int:
+        return (self.requests.count or 0) if self.requests else 0
+
+    @property
+    def unanswered(self) -> int:
+        """Those closed with no answer, and those stuck at the end."""
+        if not (requests := self.requests):
+            return 0
+        stuck_ns = max(_STUCK_NS, 2 * (requests.latency_p99_ns or 0))
+        is_stuck = (requests.oldest_unanswered_ns or 0) >= stuck_ns
+        return (requests.abandoned or 0) + is_stuck * (requests.unanswered or 0)
 
     @property
     def tracer(self) -> str:
@@ -46,6 +73,17 @@ class Side:
     def reports(self) -> list[Report]:
         return [run.report for run in self.runs if run.report]
 
+    @property
+    def has_requests(self) -> bool:
+        return all(run.answered for run in self.runs)
+
+    @property
+    def why_no_requests(self) -> str:
+        run = next(run for run in self.runs if not run.answered)
+        requests = run.report.all_requests if run.report else None
+        reason = requests.reason if requests and requests.count is None else None
+        return run.why_unmeasured or reason or "the server answered none"
+
     def summary(self) -> SideSummary:
         return SideSummary(
             path=self.path,
@@ -65,6 +103,16 @@ def caveats(before: Side, after: Side) -> Iterator[str]:
             yield (
                 f"the {what} differ, which alone can change any figure or finding: "
                 f"{' and '.join(one)} before, {' and '.join(other)} after."
+            )
+    known = {each for run in before.runs for each in run.fingerprints}
+    if shared := sum(not known.isdisjoint(run.fingerprints) for run in after.runs):
+        what = "the same recording is" if shared == 1 else f"the same {shared} recordings are"
+        yield f"{what} on both sides, which hides any difference. Check the two paths."
+    for side, opposite in (before, after), (after, before):
+        if opposite.has_requests and not all(run.requests for run in side.runs):
+            yield (
+                f"requests and their latency are not compared. {side.path} has none, since "
+                f"{side.why_no_requests}."
             )
     for side in before, after:
         yield from side.warnings

@@ -11,6 +11,7 @@ def diff_page(diff: Diff) -> str:
     sections = [
         Section("Findings", [*layout.verdict(diff), *layout.findings(diff)]),
         Section("Overall", [*layout.overall(diff), *([changes] if changes else [])]),
+        Section("Peers", list(layout.peers(diff))),
         Section("By role", list(layout.tables_by(diff, "role"))),
         Section("By call", [*call_charts(diff), *layout.tables_by(diff, "call")]),
         Section("Tests", list(layout.tests(diff))),

@@ -98,7 +98,7 @@ def change_chart(diff: Diff) -> Chart | None:
     rows = [
         row
         for row in diff.rows
-        if row.scope != "call" and interval_bounds(row.tests, row.compared.before)
+        if row.scope in ("overall", "role") and interval_bounds(row.tests, row.compared.before)
     ]
     if not rows or not rows[0].tests:
         return None

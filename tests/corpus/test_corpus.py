@@ -77,9 +77,17 @@ def test_diff_sees_the_cure(runs, name):
     pairs = list(zip(costs(sick.witness), costs(cured.witness), strict=True))
     assert any(after < 0.8 * before for before, after in pairs), f"it cured nothing: {pairs}"
 
-    result = run("diff", "--format", "json", *profiles)
-    assert result.returncode == 0, result.stderr
-    statuses = {each["id"]: each["status"] for each in json.loads(result.stdout)["findings"]}
+    forward, backward = (
+        run("diff", "--format", "json", "--fail-on-regression", *sides)
+        for sides in (profiles, profiles[::-1])
+    )
+    diff = json.loads(forward.stdout)
+    statuses = {each["id"]: each["status"] for each in diff["findings"]}
     for finding_id in set(sick.case.must) - set(cured.excused):
         assert statuses.get(finding_id) == "went", statuses
     assert {each for each, status in statuses.items() if status == "came"} <= set(cured.excused)
+    # An alarm that is excused stands for a delay that the clients did meet, so it is a regression.
+    alarms = {each for each in cured.excused if statuses.get(each) == "came"}
+    assert set(diff["regressions"]) == alarms, forward.stderr
+    assert (forward.returncode, diff["verdict"]) == ((3, "worse") if alarms else (0, "better"))
+    assert (backward.returncode, json.loads(backward.stdout)["verdict"]) == (3, "worse")

@@ -151,6 +151,31 @@ def test_a_finding_comes_with_select_and_goes_with_epoll(root, tmp_path):
     assert "Went: idle-scan" in RENDERERS["text"](better)
 
 
+def finding(id, *consequences):
+    folded = [SimpleNamespace(id=each, summary="") for each in consequences]
+    return SimpleNamespace(id=id, severity="warning", summary="", consequences=folded)
+
+
+def found(*findings, skipped=None):
+    checks = [SimpleNamespace(id=skipped, status="skipped", reason="it was blind")]
+    return SimpleNamespace(findings=findings, checks=checks if skipped else [])
+
+
+def test_a_finding_that_one_side_did_not_check_neither_came_nor_went():
+    sick, blind = found(finding("nagle-delay")), found(skipped="nagle-delay")
+    for sides in ([sick], [blind]), ([blind], [sick]):
+        (change,) = finding_changes(*sides)
+        assert (change.status, change.reason) == ("unchecked", "it was blind")
+    assert finding_changes([found()], [sick, blind, blind])[0].status == "came"
+
+
+def test_a_finding_that_is_folded_under_its_cause_has_not_gone():
+    alone, folded = found(finding("loop-saturated")), found(finding("busy-spin", "loop-saturated"))
+    for sides, cause in (([alone], [folded]), "came"), (([folded], [alone]), "went"):
+        statuses = {change.id: change.status for change in finding_changes(*sides)}
+        assert statuses == {"loop-saturated": "stayed", "busy-spin": cause}
+
+
 @pytest.mark.parametrize(
     ("before", "after", "status"),
     [(0, 2, "came"), (3, 0, "went"), (2, 3, "stayed"), (0, 1, "sometimes"), (1, 3, "sometimes")],
@@ -158,8 +183,8 @@ def test_a_finding_comes_with_select_and_goes_with_epoll(root, tmp_path):
 def test_a_finding_in_some_of_three_runs(before, after, status):
     def reports(with_finding):
         # Twice in a run, as for two workers, is still one run.
-        twice = [SimpleNamespace(id="loop-stall", severity="warning", summary="")] * 2
-        return [SimpleNamespace(findings=twice if n < with_finding else []) for n in range(3)]
+        twice = [finding("loop-stall")] * 2
+        return [found(*twice[: 2 * (n < with_finding)]) for n in range(3)]
 
     (change,) = finding_changes(reports(before), reports(after))
     assert (change.runs_before, change.runs_after, change.status) == (before, after, status)
@@ -181,6 +206,17 @@ def test_failed_runs_are_left_out_with_a_warning(tmp_path):
     diff = diff_of(folder, EPOLL)
     assert diff.before.runs == 4
     assert "1 failed run" in diff.warnings[0]
+
+
+def test_it_warns_of_one_recording_on_both_sides(tmp_path):
+    copy = shutil.copy(EPOLL / "1.loopprof", tmp_path)
+    assert "the same recording is on both sides" in diff_of(EPOLL, Path(copy)).warnings[0]
+    assert "the same 5 recordings are on both sides" in diff_of(EPOLL, EPOLL).warnings[0]
+
+
+def test_without_requests_the_threshold_alone_judges_single_runs(written):
+    before, after = written("a", 1, {"read": 1000}), written("b", 1, {"read": 1100})
+    assert diff_of(before, after).regressions == diff_of(after, before).improvements == ["cpu_ns"]
 
 
 def test_mistakes_are_named(written, tmp_path):
@@ -206,11 +242,16 @@ def test_a_blank_after_a_comma_in_per_leaves_no_call_out(written):
 
 
 def test_it_warns_of_a_unit_that_fails_more_on_one_side_and_of_a_budget(tmp_path):
-    before = profiles.write_profile(tmp_path / "before.loopprof")
-    never_fails = profiles.thread(calls={"read": [15, 15, 1000, 1000, 100, 640]})
+    before, again = (
+        profiles.write_profile(
+            tmp_path / name, profiles.header(), *map(profiles.interval, seconds), profiles.FOOTER
+        )
+        for name, seconds in [("before.loopprof", range(5)), ("again.loopprof", range(5, 10))]
+    )
+    never_fails = profiles.thread(calls={"read": [150, 150, 1000, 1000, 100, 640]})
     records = profiles.header(budget=0.01), profiles.interval(0, never_fails), profiles.FOOTER
     after = profiles.write_profile(tmp_path / "after.loopprof", *records)
-    assert diff_of(before, before, per="read").warnings == []
+    assert diff_of(before, again, per="read").warnings == []
     budget, unit = diff_of(before, after, per="read").warnings
     assert "after.loopprof was recorded under a budget" in budget
     assert "25.0% of read failed before and 0.0% after" in unit

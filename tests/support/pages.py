@@ -60,3 +60,29 @@ def analysis_of(*paths, by=None, start=None, end=None, raw=False, calibration=No
     return api.analyse(
         paths, "html", by=by, time_range=time_range, raw=raw, calibration=calibration
     )
+
+
+def request_header(**changes):
+    return header(measures=[*ALL_MEASURES.split(), "loops", "account", "requests"], **changes)
+
+
+def turns(counts_by_ms, queued=0, bits=4, **changes):
+    """An endpoint's row. `queued` is the share of the latency that came before the read."""
+    counts = {round(ms * 1e6): count for ms, count in counts_by_ms.items()}
+    total_ns = sum(ns * count for ns, count in counts.items())
+    return {
+        "queued_ns": round(total_ns * queued),
+        "handling_ns": total_ns - round(total_ns * queued),
+        "latency_max_ns": max(counts, default=0),
+        "latency": [[bucket_of(ns, bits), count] for ns, count in counts.items()],
+    } | changes
+
+
+def answering(second, row, *threads, address="127.0.0.1:80", states=None, state=None, **changes):
+    """An interval in which one listener had those requests."""
+    survey = {
+        "processes": [{"pid": 7, "fds": 20, "fd_limit": 1024}],
+        "states": states or {"ESTABLISHED": 4},
+        "served": {address: state or {"open": 4}},
+    }
+    return full_interval(second, *threads, served={address: row}, survey=survey, **changes)
