@@ -19,6 +19,7 @@ from loopprof.collectors.model.records import Header, Interval
 from loopprof.collectors.model.sums import (
     LATEST,
     ROWS,
+    Buckets,
     Exact,
     Fold,
     Peak,
@@ -80,6 +81,14 @@ class Rows(Generic[Key, Row]):
             self.trimmed = True
 
 
+def _most_of_each(
+    states: dict[str, int] | None, later: dict[str, int] | None
+) -> dict[str, int] | None:
+    if states is None or later is None:
+        return later if states is None else states
+    return Counter(states) | Counter(later)
+
+
 class Step(Summable):
     start_ns: int
     end_ns: Annotated[int, LATEST]
@@ -95,6 +104,11 @@ class Step(Summable):
     loops: Annotated[Rows[ThreadKey, LoopStep], Fold(Rows.add)]
     # By inode.
     listeners: Annotated[Rows[int, ListenerStep], Fold(Rows.add)]
+    # The latencies of the requests at every listener.
+    requests: Buckets
+    request_max_ns: Peak
+    # TCP connections by state. None if the step had no survey.
+    states: Annotated[dict[str, int] | None, Fold(_most_of_each)]
     intervals: Exact = 1
 
     @property
@@ -124,6 +138,13 @@ def _latencies(interval: Interval, header: Header) -> Counter[tuple[bool, int]]:
     return latencies
 
 
+def _states(source: Source, interval: Interval) -> dict[str, int] | None:
+    if not (interval.survey and source.surveys):
+        return None
+    known = source.surveys.states
+    return {state: count for state, count in interval.survey.states.items() if state in known}
+
+
 def _step_of(source: Source, observed: Interval) -> Step:
     """The source bounds the threads and the names of calls, and the steps follow it."""
     weight = source.weight_of(observed)
@@ -151,6 +172,9 @@ def _step_of(source: Source, observed: Interval) -> Step:
         latencies=_latencies(interval, source.header),
         loops=Rows(loops),
         listeners=Rows(listeners),
+        requests=[run for row in interval.served.values() for run in row.latency],
+        request_max_ns=max((row.latency_max_ns for row in interval.served.values()), default=0),
+        states=_states(source, interval),
     )
 
 

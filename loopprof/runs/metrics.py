@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from loopprof.collectors.words import ratio
+from loopprof.reports.model import Report
+from loopprof.reports.request_model import Requests
 from loopprof.runs.results import ClientResult, Run, ServerResult
 
 
@@ -14,18 +16,30 @@ class RunMeasure:
     # What a figure is multiplied by, to be in the unit that the label gives.
     scale: float = 1
 
-    def of(self, run: Run) -> float | None:
+    def of(self, run: Run, report: Report | None = None) -> float | None:
         return self.compute(run.client, run.server) if run.client and run.server else None
 
-    def scaled(self, runs: list[Run]) -> list[float]:
-        return [value * self.scale for run in runs if (value := self.of(run)) is not None]
+
+@dataclass(frozen=True)
+class TracedMeasure:
+    """A figure of the requests that the tracer saw. It comes from the run's profile."""
+
+    label: str
+    compute: Callable[[Requests, Report], float | None]
+    scale: float = 1
+
+    def of(self, run: Run, report: Report | None = None) -> float | None:
+        return self.compute(report.all_requests, report) if report and report.all_requests else None
+
+
+Measure = RunMeasure | TracedMeasure
 
 
 def _per_s(count: int | None, server: ServerResult) -> float | None:
     return ratio(count, server.duration_ns / 1e9)
 
 
-METRICS = {
+RUN_METRICS = {
     "reply_rate": RunMeasure("replies/s", lambda c, s: c.reply_rate),
     "error_fraction": RunMeasure(
         "errors %", lambda c, s: ratio(c.errors, c.errors + c.replies), 100
@@ -45,3 +59,14 @@ METRICS = {
     ),
     "signal_overflows_per_s": RunMeasure("overflows/s", lambda c, s: _per_s(s.signal_overflows, s)),
 }
+TRACED_METRICS = {
+    "request_rate": TracedMeasure("requests/s", lambda q, r: q.per_s),
+    "request_mean_ns": TracedMeasure("mean latency ms", lambda q, r: q.latency_mean_ns, 1e-6),
+    "request_p50_ns": TracedMeasure("p50 latency ms", lambda q, r: q.latency_p50_ns, 1e-6),
+    "request_p99_ns": TracedMeasure("p99 latency ms", lambda q, r: q.latency_p99_ns, 1e-6),
+    "request_queued_ns": TracedMeasure("queued ms", lambda q, r: ratio(q.queued_ns, q.count), 1e-6),
+    "cpu_per_request_ns": TracedMeasure(
+        "CPU us/request", lambda q, r: ratio(r.cpu.total_ns, q.count), 1e-3
+    ),
+}
+METRICS: dict[str, Measure] = {**RUN_METRICS, **TRACED_METRICS}

@@ -1,10 +1,15 @@
 """The tables that only a page has, because they are of use when they can be sorted."""
 
+from collections import Counter
+
 from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, ratio
 from loopprof.reports.analysis.stalls import stall_cause
-from loopprof.reports.loop_model import Stall
+from loopprof.reports.loop_model import Episode, Finding, Stall
 from loopprof.reports.model import Group, Report
+from loopprof.reports.request_model import Connections
+from loopprof.reports.text import fleet
 from loopprof.reports.text.document import Table
+from loopprof.reports.text.verdict_layout import episode_words
 
 
 def _start(stall: Stall) -> str:
@@ -47,3 +52,55 @@ def _group_row(report: Report, group: Group) -> list[str]:
 def group_table(report: Report, groups: list[Group]) -> Table:
     columns = ["% cpu", "cpu", "outside calls", "in calls", "calls", "costliest call", "name"]
     return Table(columns, [_group_row(report, group) for group in groups], word_columns=2)
+
+
+def episode_table(report: Report, episodes: list[tuple[Finding, Episode]]) -> Table:
+    def row(finding: Finding, episode: Episode) -> list[str]:
+        host = f"{report.sources[finding.source].label}: " * fleet.is_merged(report)
+        process = "" if finding.pid is None else f" (pid {finding.pid})"
+        return [
+            *(Rounded(f"{s:,.1f}", s) for s in (episode.start_s, episode.end_s)),
+            duration((episode.end_s - episode.start_s) * 1e9),
+            episode_words(episode),
+            ", ".join(dict.fromkeys(each.id for each in finding.consequences)),
+            f"{host}{finding.id}{process}",
+        ]
+
+    columns = ["--from", "--to", "length", "when", "consequences", "finding"]
+    return Table(columns, [row(*each) for each in episodes], word_columns=3)
+
+
+def check_table(report: Report) -> Table:
+    """Those that fired come first, and then those that were skipped."""
+    statuses = ["fired", "skipped", "passed"]
+    counted = statuses * fleet.is_merged(report)
+    tally = Counter[tuple[str, str]](
+        (each.id, each.status) for origin in report.sources for each in origin.checks
+    )
+    rows = [
+        [
+            *(count(tally[check.id, status]) for status in counted),
+            check.status,
+            check.reason or "",
+            check.id,
+        ]
+        for check in sorted(report.checks, key=lambda check: statuses.index(check.status))
+    ]
+    columns = [*(f"{status} in" for status in counted), "status", "why skipped", "check"]
+    return Table(columns, rows, word_columns=3)
+
+
+def connection_table(report: Report, recordings: list[Connections]) -> Table:
+    def row(connections: Connections) -> list[str]:
+        fullest = next(iter(connections.descriptors), None)
+        return [
+            count(connections.states.get("ESTABLISHED", 0)),
+            count(connections.states.get("CLOSE_WAIT", 0)),
+            count(fullest.open if fullest else None),
+            count(fullest.limit if fullest else None),
+            count(sum(each.drops for each in connections.datagrams)),
+            report.sources[connections.source].label,
+        ]
+
+    columns = ["ESTABLISHED", "CLOSE_WAIT", "most descriptors", "limit", "datagram drops", "host"]
+    return Table(columns, list(map(row, recordings)))

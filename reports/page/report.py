@@ -1,5 +1,6 @@
 """What the page of a report shows, and in what order."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -13,8 +14,9 @@ from loopprof.reports.plots.calibration import calibration_chart
 from loopprof.reports.plots.cpu import cpu_chart
 from loopprof.reports.plots.health import listener_chart, loop_chart
 from loopprof.reports.plots.latency import distribution_chart, heat_chart
+from loopprof.reports.plots.requests import connection_chart, episode_spans_s, request_chart
 from loopprof.reports.plots.time_axis import TimeAxis
-from loopprof.reports.text import fleet, health_layout, layout, verdict_layout
+from loopprof.reports.text import fleet, health_layout, layout, request_layout, verdict_layout
 from loopprof.reports.text.accuracy import tracing_cost
 from loopprof.reports.text.calibration_tables import lay_out_calibrations
 from loopprof.reports.text.document import Block, Heading, Paragraph
@@ -42,10 +44,65 @@ def _subject(report: Report) -> str:
     return words + (" Some events were lost." if report.lost else "")
 
 
-def _findings(report: Report) -> list[Block]:
+def _findings(report: Report) -> Iterator[Part]:
     blocks = list(verdict_layout.verdict(report, MAX_FINDINGS))
-    verdict = blocks if report.findings else _titled(blocks)[1]
-    return [*verdict, *fleet.recording_blocks(report, MAX_ROWS)]
+    yield from blocks if report.findings else _titled(blocks)[1]
+    if episodes := [(finding, each) for finding in report.findings for each in finding.episodes]:
+        cut = f", the first {MAX_ROWS} of {len(episodes):,}" if len(episodes) > MAX_ROWS else ""
+        yield Fold(f"Episodes{cut}", [overviews.episode_table(report, episodes[:MAX_ROWS])])
+    statuses = Counter(check.status for check in report.checks)
+    tally = ", ".join(f"{number} {status}" for status, number in sorted(statuses.items()))
+    yield Fold(f"Checks: {tally}", [overviews.check_table(report)])
+    yield from fleet.recording_blocks(report, MAX_ROWS)
+
+
+def _without_heading(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
+    if rows > MAX_ROWS:
+        yield Paragraph(f"The table has {MAX_ROWS} of the {rows:,} addresses.")
+    yield from _titled(blocks)[1]
+
+
+def _requests(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
+    measured = (origin.requests is not None for origin in report.sources)
+    yield from _unwatched(report, "measure requests, peers or connections", measured)
+    if report.requests == []:
+        yield Paragraph("The target listens for no connections.")
+    if not report.requests:
+        return
+    if axis.has_steps and (chart := request_chart(axis, episode_spans_s(axis, report), subject)):
+        yield chart
+    blocks = request_layout.request_blocks(report.requests, MAX_ROWS)
+    yield from _without_heading(blocks, len(report.requests))
+
+
+def _peers(report: Report) -> Iterator[Part]:
+    if report.peers:
+        blocks = request_layout.peer_blocks(report.peers, MAX_ROWS)
+        yield from _without_heading(blocks, len(report.peers))
+
+
+def _connections(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
+    if not (recordings := report.connections):
+        return
+    if fleet.is_merged(report):
+        if len(recordings) > MAX_ROWS:
+            yield Paragraph(f"The table has the {MAX_ROWS} worst of {len(recordings):,}.")
+        yield overviews.connection_table(report, fleet.worst_connections(recordings, MAX_ROWS))
+    elif words := request_layout.connection_words(recordings[0]):
+        yield Paragraph(words)
+    if axis.has_steps and (chart := connection_chart(axis, subject)):
+        yield chart
+
+
+def _accounts(report: Report) -> Iterator[Part]:
+    """The least idle loops are open, and the others folded."""
+    accounts: list[list[Block]] = []
+    for block in health_layout.account_blocks(report.loops, MAX_FOLDS):
+        if isinstance(block, Heading):
+            accounts.append([])
+        accounts[-1].append(block)
+    for index, blocks in enumerate(accounts):
+        yield from blocks if index < health_layout.MAX_ACCOUNTS else [Fold(*_titled(blocks))]
 
 
 def _flat_profile(report: Report) -> list[Block]:
@@ -89,11 +146,14 @@ def _loops(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
         return
     if len(report.loops) > MAX_ROWS:
         yield Paragraph(f"The tables have {MAX_ROWS} of the {len(report.loops):,} loops.")
-    yield from _titled(health_layout.loop_details(report, MAX_ROWS))[1]
+    accounts = list(health_layout.account_blocks(report.loops))
+    details = _titled(health_layout.loop_details(report, MAX_ROWS))[1]
+    yield from (block for block in details if block not in accounts)
     watched = (origin.loops_watched for origin in report.sources)
     yield from _unwatched(report, "time each iteration, which a timeline needs", watched)
     if axis.has_steps and any(origin.loops_watched for origin in report.sources):
         yield loop_chart(axis, subject) or Paragraph("No loop has any busy time to plot.")
+    yield from _accounts(report)
 
 
 def _listeners(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
@@ -164,10 +224,13 @@ def sections_of(analysis: Analysis) -> list[Section]:
     axis = TimeAxis(analysis.profile, analysis.timeline)
     subject = _subject(report)
     return [
-        Section("Findings", _findings(report)),
+        Section("Findings", list(_findings(report))),
+        Section("Requests", list(_requests(report, axis, subject))),
+        Section("Peers", list(_peers(report))),
+        Section("Connections", list(_connections(analysis.report, axis, subject))),
         Section("Flat profile", _flat_profile(report)),
-        Section("Over time", [_time(analysis, axis, subject)]),
-        Section("Latency", list(_latency(analysis, axis, subject))),
+        Section("CPU over time", [_time(analysis, axis, subject)]),
+        Section("Latency of calls", list(_latency(analysis, axis, subject))),
         Section("Event loops", list(_loops(report, axis, subject))),
         Section("Listeners", list(_listeners(report, axis, subject))),
         Section("Stalls", list(_stalls(report))),

@@ -1,8 +1,8 @@
 """Event loops and listeners over time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from matplotlib.artist import Artist
@@ -31,6 +31,11 @@ class LoopLine:
     loop: LoopThreads
     stalls: list[StallRecord]
 
+    @cached_property
+    def is_timed(self) -> bool:
+        """No one thread's time is that of a shared loop, so only its stalls are plotted."""
+        return self.loop.utilization is not None
+
     def busy_percent(self, step: Step) -> float | None:
         row = self._row(step)
         return ratio(100 * row.busy_ns, row.busy_ns + row.wait_ns) if row else None
@@ -40,8 +45,7 @@ class LoopLine:
         return (row.busy_max_ns or None) if row else None
 
     def _row(self, step: Step) -> LoopStep | None:
-        thread = self.loop.threads[0]
-        return step.loops.kept.get(thread.key)
+        return step.loops.kept.get(self.loop.threads[0].key) if self.is_timed else None
 
 
 @dataclass(frozen=True)
@@ -70,12 +74,12 @@ _ListenerFigure = Callable[[ListenerLine, Step], float | None]
 
 
 def loop_lines(axis: TimeAxis) -> list[LoopLine]:
-    """Those with a busy time: the worst stalled first, and then the busiest."""
+    """Those with a busy time or a stall: the worst stalled first, and then the busiest."""
     lines = []
     for lane in axis.lanes:
         for loop in loops_in(lane.source):
-            if loop.utilization is not None:
-                stalls = loop.stalls if loop.can_stall else []
+            stalls = list(filter(loop.is_held_by, loop.stalls))
+            if stalls or loop.utilization is not None:
                 name = f"{lane.prefix}{loop.name} ({loop.tids[0]})"
                 lines.append(LoopLine(name, lane, loop, stalls))
 
@@ -104,47 +108,38 @@ def _plot(axes: Axes, lane: Lane, read: Callable[[Step], float | None], index: i
     axes.plot(*lane.stairs(read), **style.line_style(index))
 
 
-def _from_zero(axes: Axes, title: str, unit: str, least_top: float) -> None:
-    top = max(1.08 * axes.dataLim.ymax, least_top)
-    axes.set_ylim(-0.03 * top, top)
-    axes.set_title(title)
-    axes.set_ylabel(unit)
-    axes.locator_params(axis="y", nbins=4, integer=True)
-    style.plain_ticks(axes.yaxis)
-
-
 def _keys(lines: int) -> list[Artist]:
     return [Line2D([], [], **style.line_style(index)) for index in range(lines)]
 
 
-def _mark_stall(busy: Axes, longest: Axes, lane: Lane, stall: StallRecord, colour: str) -> None:
+def _mark_stall(column: Sequence[Axes], lane: Lane, stall: StallRecord, colour: str) -> None:
     """The shade is its length. The mark shows even where that is less than a pixel."""
     start_s = max(lane.seconds(stall.start_ns), lane.seconds(lane.steps[0].start_ns))
     end_ns = min(stall.start_ns + stall.duration_ns, lane.steps[-1].end_ns)
     end_s = max(lane.seconds(end_ns), start_s)
-    for axes in busy, longest:
+    for axes in column:
         axes.axvspan(start_s, end_s, color=colour, alpha=0.15, linewidth=0)
-    longest.plot((start_s + end_s) / 2, stall.duration_ns, color=colour, **_STALL_MARK)
+    column[-1].plot((start_s + end_s) / 2, stall.duration_ns, color=colour, **_STALL_MARK)
 
 
 def _draw_loops(axis: TimeAxis, lines: list[LoopLine], timed: bool, figure: Figure) -> None:
-    column = figure.subplots(1 + timed, sharex=True, squeeze=False)[:, 0]
+    has_busy = any(line.is_timed for line in lines)
+    column = figure.subplots(has_busy + timed, sharex=True, squeeze=False)[:, 0]
     busy, longest = column[0], column[-1]
     keys, names = _keys(len(lines)), [line.name for line in lines]
     for index, line in enumerate(lines):
-        _plot(busy, line.lane, line.busy_percent, index)
-        if timed:
+        if line.is_timed:
+            _plot(busy, line.lane, line.busy_percent, index)
+        else:
+            keys[index] = Line2D([], [], color=style.colour(index), **_STALL_MARK)
+        if line.is_timed and timed:
             _plot(longest, line.lane, line.longest_ns, index)
         for stall in line.stalls:
-            _mark_stall(busy, longest, line.lane, stall, style.colour(index))
-    _from_zero(busy, "Utilization", "% busy", 1)
+            _mark_stall(list(column), line.lane, stall, style.colour(index))
+    if has_busy:
+        style.from_zero(busy, "Utilization", "% busy", 1)
     if timed:
-        longest.set_yscale("log")
-        least_ns, most_ns = longest.dataLim.intervaly
-        longest.set_ylim(*style.decades(max(least_ns / 1.2, 1), max(most_ns * 1.5, 1)))
-        style.duration_ticks(longest.yaxis)
-        longest.set_title("Longest iteration")
-        longest.set_ylabel("busy time")
+        style.log_durations(longest, "Longest iteration" if has_busy else "Stalls", "busy time")
     if any(line.stalls for line in lines):
         keys.append(Line2D([], [], color=style.PALE, **_STALL_MARK))
         names.append("stall, shaded for its length")
@@ -166,7 +161,10 @@ def loop_chart(axis: TimeAxis, subject: str) -> Chart | None:
     if not any(line.stalls or any(map(line.busy_percent, line.lane.steps)) for line in shown):
         return None
     timed = any(line.stalls or any(map(line.longest_ns, line.lane.steps)) for line in shown)
-    words = ["An iteration is counted in the step in which it ended."] if timed else []
+    has_busy = any(line.is_timed for line in shown)
+    words = ["An iteration is counted in the step in which it ended."] * (timed and has_busy)
+    if not all(line.is_timed for line in shown):
+        words.append("Of a loop that threads share, only the stalls are shown.")
     if any(line.loop.counts.stalls > len(line.stalls) > 0 for line in shown):
         words.append("Only the longest stalls are marked.")
     trimmed = any(step.loops.trimmed for line in shown for step in line.lane.steps)
@@ -174,7 +172,7 @@ def loop_chart(axis: TimeAxis, subject: str) -> Chart | None:
         "event-loops",
         "Event loops over time",
         partial(_draw_loops, axis, shown, timed),
-        height_inches=0.6 + _PANEL_INCHES * (1 + timed),
+        height_inches=0.6 + _PANEL_INCHES * (has_busy + timed),
         note=subject,
         caption=" ".join([*words, *_omissions("loops", len(lines), trimmed), axis.step_words]),
     )
@@ -198,7 +196,7 @@ def _draw_listeners(axis: TimeAxis, lines: list[ListenerLine], figure: Figure) -
     for axes, (title, unit, read) in zip(column, panels, strict=True):
         for index, line in enumerate(lines):
             _plot(axes, line.lane, partial(read, line), index)
-        _from_zero(axes, title, unit, 1)
+        style.from_zero(axes, title, unit, 1)
     axis.label(column[-1])
     names = [f"{line.name}, backlog {line.totals.backlog:,}" for line in lines]
     style.add_legend(figure, _keys(len(lines)), names)

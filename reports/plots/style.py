@@ -11,6 +11,7 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -145,6 +146,25 @@ def duration_ticks(axis: Axis, most: int = 9) -> None:
     axis.set_major_locator(LogLocator(numticks=most))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda ns, _: round_duration(ns)))
+
+
+def from_zero(axes: Axes, title: str, unit: str, least_top: float) -> None:
+    top = max(1.08 * axes.dataLim.ymax, least_top)
+    axes.set_ylim(-0.03 * top, top)
+    axes.set_title(title)
+    axes.set_ylabel(unit)
+    axes.locator_params(axis="y", nbins=4, integer=True)
+    plain_ticks(axes.yaxis)
+
+
+def log_durations(axes: Axes, title: str, unit: str) -> None:
+    """Fits the vertical axis around what has been plotted."""
+    axes.set_yscale("log")
+    least_ns, most_ns = axes.dataLim.intervaly
+    axes.set_ylim(*decades(max(least_ns / 1.2, 1), max(most_ns * 1.5, 1)))
+    duration_ticks(axes.yaxis)
+    axes.set_title(title)
+    axes.set_ylabel(unit)
 
 
 def _grow(figure: Figure, inches: float) -> None:

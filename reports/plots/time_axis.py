@@ -28,6 +28,8 @@ class Lane:
     """One recording."""
 
     source: Source
+    # Its place among the report's sources.
+    index: int
     # Goes before a name in a legend. Empty unless recordings are merged.
     prefix: str
     steps: list[Step]
@@ -72,9 +74,12 @@ class TimeAxis:
 
     def __init__(self, profile: Profile, timeline: Timeline) -> None:
         merged = len(profile.sources) > 1
+        labels = labels_of(profile.sources)
         self.lanes = [
-            Lane(source, f"{label}: " if merged else "", steps, source.header.start_ns)
-            for source, label in zip(profile.sources, labels_of(profile.sources), strict=True)
+            Lane(
+                source, index, f"{labels[index]}: " if merged else "", steps, source.header.start_ns
+            )
+            for index, source in enumerate(profile.sources)
             if (steps := timeline.steps_of(source))
         ]
         self._origin = "the start of each recording" if len(self.lanes) > 1 else "the start"

@@ -10,10 +10,12 @@ from loopprof.collectors.model.totals import OTHER_THREADS_NAME
 from loopprof.collectors.words import count, duration, listed, percent, plural, ratio
 from loopprof.reports.loop_model import Finding, Listener, Located, Loop
 from loopprof.reports.model import Origin, Report
+from loopprof.reports.request_model import Connections, Requests
 from loopprof.reports.text.document import Block, Heading, Table
 
 MAX_RECORDINGS = 12
 _MAX_NAMED = 4
+_MAX_CONNECTIONS = 2
 
 _Item = TypeVar("_Item", bound=Located)
 
@@ -35,6 +37,16 @@ def _busiest_first(loop: Loop) -> tuple[float, int]:
     return -(loop.utilization or 0), -loop.iterations
 
 
+def worst_connections(recordings: list[Connections], most: int) -> list[Connections]:
+    def trouble(connections: Connections) -> tuple[bool, int, int, float]:
+        shares = (ratio(each.open, each.limit) or 0 for each in connections.descriptors)
+        fullness = max(shares, default=0)
+        drops = sum(each.drops for each in connections.datagrams)
+        return fullness > 0.5, drops, connections.states.get("CLOSE_WAIT", 0), fullness
+
+    return sorted(recordings, key=trouble, reverse=True)[:most]
+
+
 def for_reading(report: Report) -> Report:
     """Puts the host before each name, and the worst first, since only some will be shown."""
     if not is_merged(report):
@@ -51,6 +63,7 @@ def for_reading(report: Report) -> Report:
         loops=[placed(loop) for loop in sorted(report.loops, key=_busiest_first)],
         listeners=listeners and [placed(listener, "address") for listener in listeners],
         stalls=report.stalls and [placed(stall) for stall in report.stalls],
+        connections=report.connections and worst_connections(report.connections, _MAX_CONNECTIONS),
         unfinished_calls=[placed(call) for call in report.unfinished_calls],
         groups=report.groups
         and [
@@ -94,6 +107,11 @@ def _cores(origin: Origin) -> float | None:
     return ratio(origin.cpu_ns, origin.duration_ns)
 
 
+def _request_cells(origin: Origin) -> list[str]:
+    requests = origin.requests or Requests(address="")
+    return [count(requests.per_s), duration(requests.latency_p99_ns)]
+
+
 def _commonest(words: Iterable[str]) -> str:
     return listed([word for word, _ in Counter(words).most_common()], _MAX_NAMED)
 
@@ -125,7 +143,10 @@ def summary(report: Report) -> str:
             f" CPU charged: {duration(report.cpu.total_ns)}, a mean of {percent(mean)}% of a core, "
             f"from {least} to {most}."
         )
-    return f"{words} Counts and times below are sums, and rates are those of a mean recording."
+    words += " Counts and times below are sums, and rates are those of a mean recording."
+    if len(report.connections or ()) == _MAX_CONNECTIONS < len(report.sources):
+        words += f" Connections are told for only the {_MAX_CONNECTIONS} worst."
+    return words
 
 
 def _notes(origin: Origin, findings: list[Finding]) -> str:
@@ -144,15 +165,19 @@ def recording_blocks(report: Report, most: int = MAX_RECORDINGS) -> Iterator[Blo
         return
     findings = _by_source(report.findings)
 
-    def worst_first(index: int) -> tuple[bool, bool, float]:
+    def worst_first(index: int) -> tuple[bool, bool, int, float]:
         is_critical = any(finding.severity == "critical" for finding in findings[index])
-        return not is_critical, not findings[index], -(_cores(report.sources[index]) or 0)
+        origin = report.sources[index]
+        p99_ns = origin.requests.latency_p99_ns if origin.requests else None
+        return not is_critical, not findings[index], -(p99_ns or 0), -(_cores(origin) or 0)
 
     shown = sorted(range(len(report.sources)), key=worst_first)[:most]
+    measured = sum(origin.requests is not None for origin in report.sources)
     rows = []
     for index in shown:
         origin = report.sources[index]
         figures = [
+            *(_request_cells(origin) if measured else ()),
             percent(_cores(origin)),
             count(ratio(origin.calls * 1e9, origin.duration_ns)),
             duration(origin.duration_ns),
@@ -161,6 +186,7 @@ def recording_blocks(report: Report, most: int = MAX_RECORDINGS) -> Iterator[Blo
     cut = f", the worst {most} of {len(report.sources):,}" if len(report.sources) > most else ""
     yield Heading(f"Recordings{cut}")
     columns = ["% core", "calls/s", "for", "tracer", "host", "notes"]
+    columns = ["requests/s", "p99"] * bool(measured) + columns
     yield Table(columns, rows, word_columns=3, name_columns=(-2,))
 
 

@@ -1,4 +1,5 @@
 import csv
+import shutil
 import signal
 import subprocess
 
@@ -8,8 +9,9 @@ from loopprof.lab.experiment.plan import plan_of
 from loopprof.lab.experiment.recipe import read_recipe
 from loopprof.lab.experiment.schedule import missing_jobs
 from loopprof.lab.experiment.store import Store
+from loopprof.lab.experiment.writeup import write_results
 from loopprof.lab.server import server_executable
-from support.cli import LOOPPROF, assert_refused, run, wait_for
+from support.cli import LOOPPROF, REPOSITORY, assert_refused, run, wait_for
 from support.processes import has_ended
 
 pytestmark = pytest.mark.untimed
@@ -44,6 +46,7 @@ def test_a_matrix_gives_csv_figures_and_a_report_and_survives_a_failed_run(root,
         server = "reference"
         requests = 101
         tracer = [false, true]
+        plot = ["reply_rate", "request_p99_ns"]
     """)
     result = run("experiment", "r.toml", cwd=tmp_path)
     assert result.returncode == 1
@@ -57,7 +60,15 @@ def test_a_matrix_gives_csv_figures_and_a_report_and_survives_a_failed_run(root,
     assert rows[0]["reply_rate"] == ""
     sends = [row["calls"] for row in rows_of(out / "calls.csv") if row["name"] == "sendto"]
     assert sends == ["101"] * 3
+    calls = [row for row in rows_of(out / "calls.csv") if row["name"] == "sendto"]
+    assert [(row["requests"], row["calls_per_request"]) for row in calls] == [("101", "1.0")] * 3
+    assert sum(bool(row["request_p99_ns"]) for row in rows) == 3
+    for row in filter(lambda row: row["request_p99_ns"], rows):
+        assert 0 < int(row["request_p50_ns"]) <= int(row["request_p99_ns"])
+    columns = list(rows[0])
+    assert columns[columns.index("signal_overflows_per_s") + 1] == "client_was_bottleneck"
     text = (out / "report.md").read_text()
+    assert "p99 latency ms" in text
     for words in "loopback", "kqueue was left out", r"\<b\>no config", "Shapiro", "tcp_rmem":
         assert words in text
     for name in "sweep.png", "cost.by-tracer.png":
@@ -99,6 +110,20 @@ def test_a_users_server_and_its_children_end_even_if_we_are_killed(tmp_path):
             process.kill()
 
     assert wait_for(lambda: has_ended(int(pid)))
+
+
+def test_results_of_the_first_release_are_written_up_with_no_requests(tmp_path):
+    folder = shutil.copytree(REPOSITORY / "tests/formats/v1/results", tmp_path / "results")
+    recipe = read_recipe(str(REPOSITORY / "tests/formats/v1/recipe.toml"))
+    plans, store = plan_of(recipe), Store(folder)
+    assert missing_jobs(plans, store) == []
+    write_results(recipe, plans, store, store.runs(plans[0].cells[0])[1].machine)
+    rows = rows_of(folder / "results.csv")
+    assert [(row["status"], row["request_rate"]) for row in rows] == [("ok", "")] * 4
+    assert {row["calls_per_request"] for row in rows_of(folder / "calls.csv")} == {""}
+    text = (folder / "report.md").read_text()
+    assert "Calls for each reply" in text
+    assert "Requests at the server" not in text
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path):

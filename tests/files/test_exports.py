@@ -1,5 +1,6 @@
-"""`report --format pprof` and `--format folded`."""
+"""`report --format pprof`, `--format folded` and `--format csv`."""
 
+import csv
 import os
 import re
 import subprocess
@@ -11,6 +12,7 @@ import loopprof
 from support.calibrations import calibration
 from support.cli import LOOPPROF, assert_refused, report_of, run
 from support.exports import folded_stacks, pprof
+from support.pages import answering, request_header, turns
 from support.profiles import FOOTER, header, interval, thread, write_profile
 
 # Go 1.25 and later compile pprof when it is first used.
@@ -102,3 +104,36 @@ def test_a_name_cannot_break_a_folded_line(profile):
     spelled = r"a\x3bb_7\nc\t\u2028\r"
     assert stacks[spelled, f"{spelled}/7", f"{spelled}-7", "read"] == 3_000_000
     assert len(stacks) == 3
+
+
+RELEASED_COLUMNS = (
+    "name,role,calls,errors,bytes,cpu_ns,corrected_cpu_ns,blocked_ns,wall_ns,wall_p50_ns,"
+    "wall_p99_ns,wall_max_ns,cpu_margin_ns,calls_margin,"
+)
+
+
+def csv_rows(*paths, **options):
+    return list(
+        csv.DictReader(loopprof.export(*paths, format="csv", **options).decode().splitlines())
+    )
+
+
+@pytest.mark.parametrize("by", [None, "host", "process", "thread"])
+def test_the_csv_has_the_cost_of_a_request(profile, by):
+    write_profile(profile, request_header(), calibration(), answering(0, turns({1: 5})), FOOTER)
+    rows = {row["name"]: row for row in csv_rows(profile, by=by)}
+    assert RELEASED_COLUMNS in ",".join(rows["read"])
+    assert (rows["read"]["calls_per_request"], rows["read"]["bytes_per_call"]) == ("4.0", "32.0")
+    assert sum(float(row["cpu_per_request_ns"]) for row in rows.values()) == pytest.approx(2e6)
+
+
+def test_in_the_csv_each_host_is_divided_by_its_own_requests(tmp_path):
+    old = write_profile(
+        tmp_path / "old", header(host=header()["host"] | {"name": "old"}), interval(0), FOOTER
+    )
+    new = [
+        write_profile(tmp_path / str(n), request_header(), answering(n, turns({1: n})), FOOTER)
+        for n in (2, 6)
+    ]
+    reads = [row for row in csv_rows(old, *new, by="host") if row["name"] == "read"]
+    assert {row["group"]: row["calls_per_request"] for row in reads} == {"old": "", "web1": "5.0"}

@@ -12,6 +12,7 @@ import loopprof
 from loopprof.collectors.model.histogram import bucket_of
 from support.calibrations import calibration
 from support.cli import assert_refused, report_of, run
+from support.pages import answering, loop_thread, request_header, turns
 from support.profiles import (
     ALL_MEASURES,
     FOOTER,
@@ -240,3 +241,70 @@ def test_merging_keeps_every_count_whatever_the_bucket_schemes(recorded, seed):
         for found_ns, share in (row.wall_p50_ns, 0.5), (row.wall_p99_ns, 0.99):
             rank = math.ceil(len(exact_ns) * share)
             assert found_ns == pytest.approx(exact_ns[rank - 1], rel=0.5 ** (min(schemes) + 1))
+
+
+def with_requests(folder, name, *intervals, **changes):
+    return write_profile(
+        folder / name, request_header(host=host(name), **changes), *intervals, FOOTER
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_percentiles_of_requests_are_those_of_all_the_hosts_requests(tmp_path, seed):
+    chance = random.Random(seed)
+    paths, by_host_ms = [], []
+    for number, bits in enumerate([4, 5, 7]):
+        own_ms = [chance.lognormvariate(number, 1) for _ in range(chance.randint(50, 2000))]
+        row = turns(Counter(own_ms), bits=bits)
+        second = answering(0, row, peers={"10.0.0.7:5432": row})
+        paths.append(with_requests(tmp_path, f"web{number}", second, histogram_bits=bits))
+        by_host_ms.append(own_ms)
+
+    def assert_true_to(figures, exact_ms):
+        for found_ns, share in (figures.latency_p50_ns, 0.5), (figures.latency_p99_ns, 0.99):
+            exact = sorted(exact_ms)[math.ceil(len(exact_ms) * share) - 1]
+            assert found_ns / 1e6 == pytest.approx(exact, rel=1 / 16)
+        assert figures.latency_mean_ns / 1e6 == pytest.approx(sum(exact_ms) / len(exact_ms), 1e-5)
+
+    report, all_ms = loopprof.report(*paths), [ms for own in by_host_ms for ms in own]
+    for figures in report.all_requests, *report.requests, *report.peers:
+        assert_true_to(figures, all_ms)
+    for origin, own_ms in zip(report.sources, by_host_ms, strict=True):
+        assert_true_to(origin.requests, own_ms)
+    assert (report.requests[0].count, report.peers[0].exchanges) == (len(all_ms), len(all_ms))
+
+
+def test_an_old_profile_makes_the_sum_of_requests_unknown(recorded, tmp_path):
+    paths = with_requests(tmp_path, "new", answering(0, turns({8: 250}))), recorded("old")
+    report = report_of(*paths)
+    assert (report["requests"], report["all_requests"], report["peers"]) == (None, None, None)
+    assert {row["calls_per_request"] for row in report["syscalls"]} == {None}
+    assert report["warnings"] == [f"the sum has no requests, which {paths[1]} did not measure."]
+    rows = {
+        line.split()[-1]: line.split()
+        for line in loopprof.render(loopprof.report(*paths)).splitlines()
+        if " libbpf  " in line
+    }
+    assert (rows["new"][:3], rows["old"][:2]) == (["250", "8.00", "ms"], ["-", "-"])
+
+
+def test_a_hundred_hosts_with_requests_stay_short_and_show_the_slowest(tmp_path):
+    paths = []
+    for n in range(100):
+        worker = loop_thread()
+        worker["loop"]["serving"] = True
+        states = {"ESTABLISHED": 4, "CLOSE_WAIT": 3 * (n == 77)}
+        peers = {f"10.1.0.{n}:5432": turns({0.1: 5})}
+        row = turns({9 if n == 42 else 1: 100})
+        second = answering(0, row, worker, address=f"10.0.0.{n}:80", states=states, peers=peers)
+        paths.append(with_requests(tmp_path, f"web{n}", second))
+    lines = loopprof.render(loopprof.report(*paths)).splitlines()
+    assert len(lines) < 200
+    heading, first = lines[lines.index("Recordings, the worst 12 of 100") + 1 :][:2]
+    assert heading.split()[:2] == ["requests/s", "p99"]
+    assert (first.split()[:3], first.split()[-1]) == (["100", "9.00", "ms"], "web42")
+    connections = [line for line in lines if "TCP connections" in line]
+    assert len(connections) == 2
+    assert connections[0].startswith("web77: ")
+    assert "told for only the 2 worst" in " ".join(lines)
+    assert sum(line.startswith("Where the time went") for line in lines) == 4

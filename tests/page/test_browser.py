@@ -11,10 +11,11 @@ from typer.testing import CliRunner
 
 from loopprof.cli import application
 from loopprof.collectors.model.calibration import Calibration
+from loopprof.reports.analysis.findings import RULES
 from loopprof.reports.page.calibration import calibration_page
 from support.calibrations import calibration
 from support.cli import REPOSITORY, run
-from support.pages import HOSTILE_NAMES, full_interval, loop_header, loop_thread, stall
+from support.pages import HOSTILE_NAMES, answering, loop_thread, request_header, stall, turns
 from support.profiles import FOOTER, write_profile
 
 pytestmark = [
@@ -24,6 +25,7 @@ pytestmark = [
 ]
 
 SHOWN_NAMES = [name.replace("\x1b", r"\x1b") for name in HOSTILE_NAMES]
+SOCKET, PEER = "/run/<img src=x>.sock", "@</table><b>" + "long" * 25
 # The first two read alike, as 1.00 ms, and the text of the last would sort before theirs.
 CPU_NS = {"near": 1_001_000, "nearer": 1_000_000, "small": 900_000}
 
@@ -44,10 +46,15 @@ def report(tmp_path_factory):
     threads[0]["calls"] |= calls
     hostile = "</title></style><img src=x>"
     target = {"processes": [{"pid": 7, "name": hostile}]}
-    intervals = [full_interval(second, *threads) for second in range(4)]
+    for each in threads:
+        each["loop"]["serving"] = True
+    others = {"peers": {PEER: turns({1: 5})}, "states": {"ESTABLISHED": 4, "<b>$x$": 1}}
+    intervals = [
+        answering(n, turns({2: 100}), *threads, address=SOCKET, **others) for n in range(4)
+    ]
     intervals[2]["stalls"] = [stall(2, object=hostile, stack=[["<b>$x$", "", 1]])]
     path = write_profile(
-        folder / "p", loop_header(target=target), calibration(), *intervals, FOOTER
+        folder / "p", request_header(target=target), calibration(), *intervals, FOOTER
     )
     # A name that is not UTF-8.
     path.write_bytes(path.read_bytes().replace(rb"\ufffd", b"\xff"))
@@ -65,7 +72,7 @@ def names_in(table):
 def test_findings_come_first_and_foreign_names_stay_text(visit, report):
     page = visit(report)
     titles = page.locator("h2").all_text_contents()
-    assert titles[:2] == ["Findings", "Flat profile"]
+    assert titles[:5] == ["Findings", "Requests", "Peers", "Connections", "Flat profile"]
     assert titles == page.locator("nav a").all_text_contents()
     assert "blocked in fsync on </title></style><img src=x>" in page.inner_text("section")
     assert "<b>$x$+0x1" in section(page, "Stalls").inner_text()
@@ -77,6 +84,20 @@ def test_findings_come_first_and_foreign_names_stay_text(visit, report):
     assert sorted(names_in(loops.locator("table").first)) == sorted(labels)
     assert set(labels) <= set(loops.locator(".wide text").all_text_contents())
     assert "\x1b" not in report.read_text()
+
+
+def test_requests_open_the_page_and_addresses_stay_text(visit, report):
+    page = visit(report)
+    assert "100 requests a second: p50 2.00 ms, p99 2.00 ms" in page.inner_text("header")
+    assert names_in(section(page, "Requests")) == [SOCKET]
+    assert names_in(section(page, "Peers")) == [PEER]
+    assert "<b>$x$" in section(page, "Connections").locator(".wide text").all_text_contents()
+    assert "calls/request" in section(page, "Flat profile").inner_text()
+    assert "waiting for events" in section(page, "Event loops").inner_text()
+    episodes, checks = section(page, "Findings").locator("details").all()
+    assert episodes.locator("tbody td").all_text_contents()[:3] == ["2.0", "2.3", "300 ms"]
+    assert names_in(checks)[0] == "loop-stall"
+    assert len(names_in(checks)) == len(RULES)
 
 
 def test_the_policy_stops_a_script_that_is_not_the_pages_own(browser, report):
@@ -144,7 +165,7 @@ def test_a_plot_saved_from_a_dark_page_is_light_and_whole(visit, report, tmp_pat
 def test_on_a_phone_nothing_overflows_and_plots_can_be_read(visit, report):
     page = visit(report, viewport={"width": 360, "height": 740}, java_script_enabled=False)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert page.locator("svg:visible").count() == page.locator("figure").count() == 6
+    assert page.locator("svg:visible").count() == page.locator("figure").count() == 8
     assert page.locator("text:visible", has_text="% busy").bounding_box()["width"] >= 10
     assert page.locator("button").count() == 0
 

@@ -12,7 +12,17 @@ from loopprof.reports.page.report import MAX_FOLDS, MAX_ROWS, sections_of
 from loopprof.reports.plots.style import Chart
 from loopprof.reports.text.document import Table, as_text
 from support.calibrations import calibration
-from support.pages import analysis_of, full_interval, listener, loop_header, loop_thread
+from support.pages import (
+    analysis_of,
+    answering,
+    full_interval,
+    listener,
+    loop_header,
+    loop_thread,
+    request_header,
+    stall,
+    turns,
+)
 from support.profiles import FOOTER, header, interval, thread, write_profile
 
 pytestmark = [pytest.mark.untimed, pytest.mark.filterwarnings("error")]
@@ -38,7 +48,12 @@ def test_a_tracer_of_wall_time_alone(profile):
     write_profile(profile, header(measures=["calls", "wall"]), interval(0), interval(1), FOOTER)
     page = Outline(profile)
     assert list(page.charts) == ["wall-time-by-call"]
-    for words in "not record how the durations", "not watch listeners", "not see stalls":
+    for words in (
+        "not record how the durations",
+        "not watch listeners",
+        "not see stalls",
+        "not measure requests",
+    ):
         assert words in page.words
     (axes,) = page.drawn("wall-time-by-call").axes
     assert "CPU" not in axes.get_ylabel()
@@ -97,12 +112,45 @@ def test_a_merged_page_says_which_host_a_section_leaves_out(tmp_path):
     assert [text.get_text() for text in legend.texts] == ["web1: server (7)"]
 
 
+def test_requests_are_not_plotted_for_only_some_of_the_hosts(tmp_path):
+    seconds = [answering(second, turns({1: 10})) for second in range(2)]
+    old = loop_header(host=header()["host"] | {"name": "web2"})
+    page = Outline(
+        write_profile(tmp_path / "1", request_header(), *seconds, FOOTER),
+        write_profile(tmp_path / "2", old, full_interval(0), full_interval(1), FOOTER),
+    )
+    assert "The tracer on web2 could not measure requests" in page.words
+    assert "requests" not in page.charts
+
+
+def test_a_shared_loop_has_its_stalls_marked_and_no_utilization(profile):
+    threads = [loop_thread(tid) for tid in (7, 8)]
+    for each in threads:
+        each["loop"] |= {"id": 1, "serving": True, "shared": True}
+    held = stall(1, loop=1, serving=True, shared=True)
+    seconds = full_interval(0, *threads), full_interval(1, *threads, stalls=[held])
+    page = Outline(write_profile(profile, request_header(), *seconds, FOOTER))
+    (axes,) = page.drawn("event-loops").axes
+    assert [list(mark.get_xydata()[0]) for mark in axes.lines] == [[1.15, 300_000_000]]
+
+
+def test_every_serving_loop_has_its_account(profile):
+    threads = [loop_thread(tid) for tid in range(7, 13)]
+    for each in threads:
+        each["loop"]["serving"] = True
+    page = Outline(write_profile(profile, request_header(), full_interval(0, *threads), FOOTER))
+    words = " ".join([page.words, *(part.summary for part in page.parts if isinstance(part, Fold))])
+    for tid in range(7, 13):
+        assert words.count(f"Where the time went in server ({tid})") == 1
+    assert "idler loop" not in words
+
+
 def test_ten_thousand_threads(profile):
     threads = [thread(tid=tid, cpu_ns=10_000_000 + tid) for tid in range(7, 10_007)]
     page = Outline(write_profile(profile, header(), interval(0, *threads), FOOTER), by="thread")
     assert "There are 10,000." in page.words
     assert max(len(part.rows) for part in page.parts if isinstance(part, Table)) == MAX_ROWS
-    folds = [part for part in page.parts if isinstance(part, Fold)]
+    folds = [part for part in page.parts if isinstance(part, Fold) and "tid" in part.summary]
     assert len(folds) == MAX_FOLDS
     assert "tid 10006" in folds[0].summary
 

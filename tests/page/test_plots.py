@@ -11,10 +11,21 @@ from loopprof.reports.analysis.flat import best_cpu_ns
 from loopprof.reports.plots.cpu import rows_over_time
 from loopprof.reports.plots.health import listener_lines, loop_lines
 from loopprof.reports.plots.latency import heat_of
+from loopprof.reports.plots.requests import episode_spans_s, request_series, state_series
 from loopprof.reports.plots.time_axis import TimeAxis
 from support.calibrations import as_file, calibration
 from support.cli import finish, recording
-from support.pages import analysis_of, full_interval, listener, loop_header, loop_thread, stall
+from support.pages import (
+    analysis_of,
+    answering,
+    full_interval,
+    listener,
+    loop_header,
+    loop_thread,
+    request_header,
+    stall,
+    turns,
+)
 from support.profiles import FOOTER, SECOND_NS, START_NS, header, interval, thread, write_profile
 from support.servers import real_server
 
@@ -162,3 +173,51 @@ def test_a_real_nginx_is_plotted_when_it_served(root, profile, tmp_path):
     assert axis.edges_s[sending[-1] + 1] >= lane.seconds(began_ns)
     timed = sum(map(count_in, lane.source.measured.histograms.values()))
     assert sum(heat_of(axis, waits, 1)[1].sum() for waits in (False, True)) == pytest.approx(timed)
+    assert (request_series(axis).per_s * axis.widths_s).sum() == pytest.approx(101)
+
+
+def test_requests_and_connections_keep_their_sums_and_peaks_in_few_steps(profile):
+    intervals = [answering(second, turns({1: 100})) for second in range(1000)]
+    states = {"ESTABLISHED": 4, "CLOSE_WAIT": 30}
+    intervals[700] = answering(
+        700, turns({1: 50, 400: 50}), states=states, stalls=[stall(700, serving=True)]
+    )
+    analysis = analysis_of(write_profile(profile, request_header(), *intervals, FOOTER))
+    axis = axis_of(analysis)
+    series, worst = request_series(axis), np.searchsorted(axis.edges_s, 700.5) - 1
+    assert series.per_s == pytest.approx(100)
+    assert series.percentiles_ns[50] == pytest.approx(1e6, rel=1 / 16)
+    assert list(np.flatnonzero(series.percentiles_ns[99] > 2e6)) == [worst]
+    assert series.percentiles_ns[99][worst] == pytest.approx(400e6, rel=1 / 16)
+    connections = state_series(axis)
+    assert connections["ESTABLISHED"] == pytest.approx(4)
+    assert connections["CLOSE_WAIT"][worst] == connections["CLOSE_WAIT"].sum() == 30
+    assert list(episode_spans_s(axis, analysis.report)[0]) == [700, 700.3]
+    assert analysis.report.all_requests.count == 100_000
+
+
+def test_a_step_with_no_request_has_no_latency_and_one_with_no_survey_no_connections(profile):
+    intervals = answering(0, turns({2: 10})), full_interval(1)
+    axis = axis_of(analysis_of(write_profile(profile, request_header(), *intervals, FOOTER)))
+    series = request_series(axis)
+    assert list(series.per_s) == [10, 0]
+    assert series.percentiles_ns[99] == pytest.approx([2e6, np.nan], nan_ok=True)
+    assert state_series(axis)["ESTABLISHED"] == pytest.approx([4, np.nan], nan_ok=True)
+
+
+def test_the_requests_of_hosts_are_pooled_before_their_percentiles_are_taken(tmp_path):
+    paths = [
+        write_profile(
+            tmp_path / name,
+            request_header(host=header()["host"] | {"name": name}),
+            *(answering(second, row) for second in range(2)),
+            FOOTER,
+        )
+        for name, row in [("web1", turns({1: 950})), ("web2", turns({80: 50}))]
+    ]
+    axis = axis_of(analysis_of(*paths))
+    series = request_series(axis)
+    assert series.per_s == pytest.approx(1000)
+    assert series.percentiles_ns[50] == pytest.approx(1e6, rel=1 / 16)
+    assert series.percentiles_ns[99] == pytest.approx(80e6, rel=1 / 16)
+    assert state_series(axis)["ESTABLISHED"] == pytest.approx(8)

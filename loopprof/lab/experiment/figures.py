@@ -38,7 +38,7 @@ def _line_charts(outcome: StageOutcome, x: str) -> Iterator[Chart]:
             for cell in cells:
                 config = cell.config
                 position = x_names.index(config.shown(x)) if x_names else getattr(config, x)
-                point = Point(position, metric.scaled(cell.good_runs), cell.client_limited_runs > 0)
+                point = Point(position, cell.values(metric), cell.client_limited_runs > 0)
                 if (lines := row.get(config.label(panel_axes))) is not None:
                     lines.setdefault(config.label(line_axes), []).append(point)
         x_label = _X_LABELS.get(x, x.replace("_", " "))
@@ -56,7 +56,7 @@ def figures_of(outcome: StageOutcome) -> Iterator[Chart]:
     metric = METRICS[stage.design.plot[0]]
     for axis in outcome.plan.compared:
         panels = {
-            label: {cell.config.label([axis]): metric.scaled(cell.good_runs) for cell in cells}
+            label: {cell.config.label([axis]): cell.values(metric) for cell in cells}
             for label, cells in outcome.groups_along(axis).items()
         }
         if panels:

@@ -11,6 +11,7 @@ from loopprof.reports.analysis.build import build_report
 from loopprof.reports.model import Report
 from loopprof.runs.config import Config
 from loopprof.runs.files import saved_profile_of
+from loopprof.runs.metrics import Measure
 from loopprof.runs.results import Run
 
 
@@ -25,6 +26,18 @@ class CellOutcome:
     @property
     def good_runs(self) -> list[Run]:
         return [run for run in self.runs.values() if not run.error]
+
+    def values(self, measure: Measure) -> list[float]:
+        """One for each run that has the figure, in the unit that its label gives."""
+        values = (measure.of(run, self.reports.get(number)) for number, run in self.runs.items())
+        return [value * measure.scale for value in values if value is not None]
+
+    def replies_in_profile(self, repetition: int) -> int:
+        """The tracer's count covers just the profile's time. The run's may be an estimate."""
+        requests, server = self.reports[repetition].all_requests, self.runs[repetition].server
+        if requests and requests.count and not requests.reason:
+            return requests.count
+        return server.replies if server else 0
 
     @property
     def client_limited_runs(self) -> int:

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from loopprof.lab.experiment.outcome import CellOutcome, StageOutcome
 from loopprof.reports.exports.spreadsheet import inert
 from loopprof.runs.config import AXES
-from loopprof.runs.metrics import METRICS
+from loopprof.runs.metrics import RUN_METRICS, TRACED_METRICS
 
 _IDENTITY = ["stage", *AXES, "repetition"]
 _CALL_FIELDS = ["name", "role", "calls", "cpu_ns", "corrected_cpu_ns", "wall_ns"]
+_PER_REQUEST_FIELDS = ["calls_per_request", "cpu_per_request_ns", "bytes_per_call"]
 
 
 def _csv(columns: list[str], rows: Iterable[list[object]]) -> str:
@@ -28,13 +29,22 @@ def _cells(outcomes: list[StageOutcome]) -> Iterator[tuple[list[object], CellOut
 
 
 def results_csv(outcomes: list[StageOutcome]) -> str:
-    columns = [*_IDENTITY, "started_at", "status", *METRICS, "client_was_bottleneck", "error"]
+    columns = [
+        *_IDENTITY,
+        "started_at",
+        "status",
+        *RUN_METRICS,
+        "client_was_bottleneck",
+        "error",
+        *TRACED_METRICS,
+    ]
     rows: list[list[object]] = [
         [
             *(*identity, repetition, run.started_at.isoformat(), "failed" if run.error else "ok"),
-            *(metric.of(run) for metric in METRICS.values()),
+            *(metric.of(run) for metric in RUN_METRICS.values()),
             run.client and run.client.was_bottleneck,
             run.error,
+            *(metric.of(run, cell.reports.get(repetition)) for metric in TRACED_METRICS.values()),
         ]
         for identity, cell in _cells(outcomes)
         for repetition, run in cell.runs.items()
@@ -46,9 +56,14 @@ def calls_csv(outcomes: list[StageOutcome]) -> str:
     rows: list[list[object]] = [
         [*identity, repetition, server.duration_ns, server.replies]
         + [getattr(call, field) for field in _CALL_FIELDS]
+        + [report.all_requests.count if report.all_requests else None]
+        + [getattr(call, field) for field in _PER_REQUEST_FIELDS]
         for identity, cell in _cells(outcomes)
         for repetition, report in cell.reports.items()
         if (server := cell.runs[repetition].server)
         for call in report.syscalls
     ]
-    return _csv([*_IDENTITY, "duration_ns", "replies", *_CALL_FIELDS], rows)
+    return _csv(
+        [*_IDENTITY, "duration_ns", "replies", *_CALL_FIELDS, "requests", *_PER_REQUEST_FIELDS],
+        rows,
+    )

@@ -19,15 +19,15 @@ from loopprof.reports.diff.significance_words import (
 )
 from loopprof.reports.text.document import Block, Paragraph, Table
 from loopprof.reports.text.flat_tables import user_space_label
-from loopprof.runs.metrics import METRICS, RunMeasure
+from loopprof.runs.metrics import METRICS, TRACED_METRICS, Measure
 
 _MAX_CALL_COLUMNS = 8
 # A call that is rarer and cheaper than this is left to calls.csv.
 _NOTABLE_FRACTION = 5e-4
 
 
-def _mean_and_spread(metric: RunMeasure, cell: CellOutcome) -> str:
-    values = metric.scaled(cell.good_runs)
+def _mean_and_spread(metric: Measure, cell: CellOutcome) -> str:
+    values = cell.values(metric)
     if len(values) < 2:
         return figure(values[0] if values else None)
     mean = statistics.fmean(values)
@@ -55,12 +55,27 @@ def results_table(outcome: StageOutcome) -> Iterator[Block]:
         )
 
 
+def request_table(outcome: StageOutcome) -> Iterator[Block]:
+    plan, metrics = outcome.plan, TRACED_METRICS.values()
+    rows = [
+        [
+            *(_mean_and_spread(metric, cell) for metric in metrics),
+            cell.config.label(plan.varying) or plan.stage.name,
+        ]
+        for cell in outcome.cells
+        if cell.values(TRACED_METRICS["request_rate"])
+    ]
+    if rows:
+        yield Paragraph("Requests at the server, from arrival to reply, in the traced runs:")
+        yield Table([*(metric.label for metric in metrics), "configuration"], rows)
+
+
 class _CallSums:
     """The profiles of one cell, added up."""
 
     def __init__(self, cell: CellOutcome) -> None:
         self.cpu_ns, self.calls = Counter[str](), Counter[str]()
-        self.replies = sum(run.server.replies for run in cell.good_runs if run.server)
+        self.replies = sum(map(cell.replies_in_profile, cell.reports))
         for report in cell.reports.values():
             for call in report.syscalls:
                 self.calls[call.name] += call.calls
@@ -114,7 +129,7 @@ def statistics_table(outcome: StageOutcome) -> Iterator[Block]:
             for other in others:
                 what = f"{base.config.label([axis])} to {other.config.label([axis])}"
                 for metric in (METRICS[name] for name in outcome.plan.stage.design.plot):
-                    pair = metric.scaled(base.good_runs), metric.scaled(other.good_runs)
+                    pair = base.values(metric), other.values(metric)
                     family[metric.label, f"{what} ({shared})" if shared else what] = pair
     rows = []
     for key, tests in tests_of(family).items():

@@ -93,7 +93,13 @@ def _stage(outcome: StageOutcome) -> Section:
     parts: list[Part] = [Paragraph(f"Note: {note}") for note in plan.notes]
     if plan.cells:
         parts += [Paragraph(_settings(plan)), *figures_of(outcome)]
-        makers = tables.results_table, tables.statistics_table, tables.call_tables, _failures
+        makers = (
+            tables.results_table,
+            tables.request_table,
+            tables.statistics_table,
+            tables.call_tables,
+            _failures,
+        )
         parts += [block for make in makers for block in make(outcome)]
     return Section(plan.stage.title, parts)
 

@@ -1,0 +1,176 @@
+"""Requests, their latency, and connections over time."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from loopprof.collectors.model.histogram import bucket_bounds_ns, pairs_in
+from loopprof.reports.model import Report
+from loopprof.reports.plots import style
+from loopprof.reports.plots.style import Chart
+from loopprof.reports.plots.time_axis import Floats, Lane, TimeAxis
+from loopprof.reports.text.verdict_layout import THROUGHOUT_SHARE
+
+_PERCENTS = 50, 99
+_PANEL_INCHES = 1.55
+_MAX_STATES = 6
+_MAX_SHADES = 64
+_SHADE: dict[str, Any] = {"color": style.colour(4), "alpha": 0.2, "linewidth": 0}
+# A column that only grazes a step gets a crumb of its requests.
+_LEAST_REQUESTS = 0.5
+
+
+@dataclass(frozen=True)
+class RequestSeries:
+    """A figure for each column of the axis, or NaN."""
+
+    per_s: Floats
+    percentiles_ns: dict[int, Floats]
+
+
+def _shares(axis: TimeAxis, lane: Lane) -> Floats:
+    """For each column and each step, the share of the step that lies in the column."""
+    starts_s, ends_s = lane.bounds_s().reshape(-1, 2).T
+    firsts_s = np.maximum.outer(axis.edges_s[:-1], starts_s)
+    overlaps_s = np.minimum.outer(axis.edges_s[1:], ends_s) - firsts_s
+    shares: Floats = overlaps_s.clip(min=0) / (ends_s - starts_s)
+    return shares
+
+
+def request_series(axis: TimeAxis) -> RequestSeries:
+    """Of all the recordings together. Percentiles are worked out as those of the tables are."""
+    columns = len(axis.widths_s)
+    by_middle_ns: defaultdict[int, Floats] = defaultdict(lambda: np.zeros(columns))
+    longest_ns = np.zeros(columns)
+    for lane in axis.lanes:
+        shares, bits = _shares(axis, lane), lane.source.header.histogram_bits
+        for step, own in zip(lane.steps, shares.T, strict=True):
+            longest_ns = np.maximum(longest_ns, (own > 0) * float(step.request_max_ns))
+            for bucket, count in pairs_in(step.requests):
+                by_middle_ns[sum(bucket_bounds_ns(bucket, bits)) // 2] += own * float(count)
+    middles_ns = sorted(by_middle_ns) or [0]
+    running = np.cumsum([by_middle_ns[ns] for ns in middles_ns], axis=0)
+    counts = running[-1]
+    percentiles_ns = {}
+    for percent in _PERCENTS:
+        found = (running >= counts * percent / 100).argmax(axis=0)
+        ns = np.array(middles_ns, dtype=float)[found]
+        ns = np.where(longest_ns > 0, np.minimum(ns, longest_ns), ns).clip(min=1)
+        percentiles_ns[percent] = np.where(counts < _LEAST_REQUESTS, np.nan, ns)
+    return RequestSeries(axis.per_second(counts), percentiles_ns)
+
+
+def state_series(axis: TimeAxis) -> dict[str, Floats]:
+    """TCP connections in each state, summed over the recordings. The commonest come first."""
+    columns = len(axis.widths_s)
+    sums: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(columns))
+    is_known = np.zeros(columns, dtype=bool)
+    for lane in axis.lanes:
+        was_surveyed = lane.values(lambda step: step.states is not None)
+        weights = _shares(axis, lane) * lane.values(lambda step: step.duration_ns) * was_surveyed
+        surveyed_ns = weights.sum(axis=1)
+        is_known |= surveyed_ns >= 1
+        for state in {state for step in lane.steps for state in step.states or ()}:
+            peaks = np.array([(step.states or {}).get(state, 0) for step in lane.steps], float)
+            sums[state] += weights @ peaks / surveyed_ns.clip(min=1)
+    ranked = sorted(sums, key=lambda state: (-sums[state].max(), state))
+    return {state: np.where(is_known, sums[state], np.nan) for state in ranked if sums[state].any()}
+
+
+def episode_spans_s(axis: TimeAxis, report: Report) -> list[Floats]:
+    """Of the findings that did not go on throughout."""
+    lanes = {lane.index: lane for lane in axis.lanes}
+    spans_s = []
+    for finding in report.findings:
+        spent_s = sum(each.end_s - each.start_s for each in finding.episodes)
+        lane = lanes.get(finding.source)
+        if lane and spent_s * 1e9 < THROUGHOUT_SHARE * lane.source.duration_ns:
+            shift_s = lane.seconds(lane.source.header.start_ns)
+            spans_s += [np.array([each.start_s, each.end_s]) + shift_s for each in finding.episodes]
+    return [span.clip(axis.edges_s[0], axis.edges_s[-1]) for span in spans_s[:_MAX_SHADES]]
+
+
+def _stairs(axes: Axes, axis: TimeAxis, values: Floats, **look: object) -> Artist:
+    xs, ys = np.repeat(axis.edges_s, 2)[1:-1], np.repeat(values, 2)
+    (line,) = axes.plot(xs, ys)
+    line.set(**look)
+    return line
+
+
+def _draw_requests(
+    axis: TimeAxis, series: RequestSeries, spans_s: list[Floats], figure: Figure
+) -> None:
+    rate, latency = figure.subplots(2, sharex=True)
+    _stairs(rate, axis, series.per_s, color=style.INK)
+    style.from_zero(rate, "Answered", "requests/s", 1)
+    keys = [
+        _stairs(latency, axis, ns, **style.line_style(index))
+        for index, ns in enumerate(series.percentiles_ns.values())
+    ]
+    names = [f"p{percent}" for percent in series.percentiles_ns]
+    style.log_durations(latency, "Latency", "arrival to reply")
+    for start_s, end_s in spans_s:
+        for axes in rate, latency:
+            axes.axvspan(start_s, end_s, **_SHADE)
+    if spans_s:
+        keys.append(Patch(**_SHADE))
+        names.append("episode of a finding")
+    axis.label(latency)
+    style.add_legend(figure, keys, names)
+
+
+def request_chart(axis: TimeAxis, spans_s: list[Floats], subject: str) -> Chart | None:
+    """None if no request was answered."""
+    series = request_series(axis)
+    if np.isnan(series.percentiles_ns[50]).all():
+        return None
+    words = "A request is counted in the step in which it ended."
+    if len(axis.lanes) > 1:
+        words += " The rate is that of all the recordings together."
+    return Chart(
+        "requests",
+        "Requests over time",
+        partial(_draw_requests, axis, series, spans_s),
+        height_inches=0.6 + 2 * _PANEL_INCHES,
+        note=subject,
+        caption=f"{words} {axis.step_words}",
+    )
+
+
+def _draw_states(axis: TimeAxis, series: dict[str, Floats], figure: Figure) -> None:
+    axes = figure.add_subplot()
+    keys = [
+        _stairs(axes, axis, counts, **style.line_style(index))
+        for index, counts in enumerate(series.values())
+    ]
+    style.from_zero(axes, "", "TCP connections", 1)
+    axis.label(axes)
+    style.add_legend(figure, keys, list(series))
+
+
+def connection_chart(axis: TimeAxis, subject: str) -> Chart | None:
+    """None if no TCP connection was seen open."""
+    series = state_series(axis)
+    if len(series) > _MAX_STATES:
+        rest = [series.pop(state) for state in list(series)[_MAX_STATES - 1 :]]
+        series["[other states]"] = np.sum(rest, axis=0)
+    if not series:
+        return None
+    words = "They are counted at the end of each interval, and a step shows its greatest count."
+    if len(axis.lanes) > 1:
+        words += " The recordings are added up."
+    return Chart(
+        "connections",
+        "Connections by state over time",
+        partial(_draw_states, axis, series),
+        height_inches=0.8 + _PANEL_INCHES,
+        note=subject,
+        caption=f"{words} {axis.step_words}",
+    )
