@@ -59,8 +59,11 @@ class TextFile:
     def lines(self) -> Iterator[Line]:
         piped = self._path == Path("-")
         try:
-            with open(0 if piped else self._path, "rb", closefd=not piped) as file:
-                yield from self._lines_of(self._text_of(file))
+            with (
+                open(0 if piped else self._path, "rb", closefd=not piped) as file,
+                self._text_of(file) as stream,
+            ):
+                yield from self._lines_of(stream)
         except EOFError:
             self.ended_early = True
         except (gzip.BadGzipFile, zlib.error) as error:
