@@ -69,12 +69,17 @@ def _judged_unit(before: Side, after: Side, per: str | None) -> str | None:
     return None if units.is_rare(before, after, REQUEST) else REQUEST
 
 
-def _notes(judge: Judge, per: str | None, is_starved: bool) -> Iterator[str]:
+def _notes(judge: Judge, per: str | None, answers_less: bool) -> Iterator[str]:
     if excuse := judge.cpu_excuse():
         yield f"The rise in CPU is no regression: {excuse}."
+    if judge.met_a_neighbour:
+        yield (
+            "The server was short of CPU after the change. In single runs that is no regression "
+            "by itself, since a busy machine would explain it, and any rise in latency too."
+        )
     if fell_silent(judge.before, judge.after):
         yield "The server answered no request after the change, so its other figures mean little."
-    elif is_starved:
+    elif answers_less:
         yield (
             "The server answered under half as many requests a second after the change, so "
             "nothing counts as better. Either it is slower, or it had less load."
@@ -100,13 +105,9 @@ def compare(
     findings = finding_changes(before.reports, after.reports)
     judge, reverse = Judge.both_ways(before, after, judged_rows, findings, judged_per, threshold)
     regressions, improvements = judge.worse(), reverse.worse()
-    # One tracer may see a fault that another cannot.
-    if before.summary().tracers == after.summary().tracers:
-        regressions += [finding.id for finding in findings if finding.status == "came"]
-        improvements += [finding.id for finding in findings if finding.status == "went"]
     rate_before, rate_after = judge.means.get("request_rate", (0, 0))
-    is_starved = rate_after < LEAST_COMPARABLE_RATE * rate_before
-    if is_starved or fell_silent(before, after):
+    answers_less = rate_after < LEAST_COMPARABLE_RATE * rate_before
+    if answers_less or fell_silent(before, after):
         improvements = []
     return Diff(
         format=DIFF_FORMAT,
@@ -121,5 +122,5 @@ def compare(
         improvements=improvements,
         verdict="worse" if regressions else "better" if improvements else "same",
         judged_per=judged_per,
-        notes=list(_notes(judge, per, is_starved)),
+        notes=list(_notes(judge, per, answers_less)),
     )

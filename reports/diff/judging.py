@@ -40,6 +40,7 @@ LEAST_COMPARABLE_RATE = 0.5
 # More calls are no worse if they cost no more, and the client's tail is too noisy to fail a build.
 _BY_THRESHOLD = {"reply_rate", "error_fraction", "latency_mean_ns"}
 _JUDGED = {*_BY_THRESHOLD, *_LATENCY_NOISE, "cpu_ns", "unanswered_fraction"}
+_STARVED = "cpu-starved"
 _WORK_LOST = {"datagram-drops", "listen-overflow", "fd-limit", "ports-exhausted"}
 
 
@@ -70,8 +71,9 @@ class Judge:
     per: str | None
     # None unless the user gave one.
     given_threshold: float | None
-    # The ids of the findings that `before` has and `after` has not.
-    cured: set[str]
+    # The ids of the findings that only `before` has, and of those that only `after` has.
+    cured: list[str]
+    caught: list[str]
 
     @classmethod
     def both_ways(
@@ -90,10 +92,10 @@ class Judge:
             if row.compared.before is not None and row.compared.after is not None
         }
         swapped = {name: (second, first) for name, (first, second) in means.items()}
-        went, came = ({each.id for each in findings if each.status == s} for s in ("went", "came"))
+        went, came = ([each.id for each in findings if each.status == s] for s in ("went", "came"))
         return (
-            cls(before, after, overall, means, per, threshold, went),
-            cls(after, before, overall, swapped, per, threshold, came),
+            cls(before, after, overall, means, per, threshold, went, came),
+            cls(after, before, overall, swapped, per, threshold, came, went),
         )
 
     @cached_property
@@ -102,7 +104,18 @@ class Judge:
 
     def worse(self) -> list[str]:
         names = [name for name in self.means if name in _JUDGED and self._is_worse(name)]
-        return names + ["request_rate"] * fell_silent(self.before, self.after)
+        names += ["request_rate"] * fell_silent(self.before, self.after)
+        # One tracer may see a fault that another cannot.
+        if self.before.summary().tracers != self.after.summary().tracers:
+            return names
+        return names + [id for id in self.caught if id != _STARVED or not self.met_a_neighbour]
+
+    @property
+    def met_a_neighbour(self) -> bool:
+        """In a single run, a want of CPU says more of the machine than of the change."""
+        row = self.rows.get("request_mean_ns")
+        is_timed = self.before.has_requests and self.after.has_requests
+        return _STARVED in self.caught and is_timed and not (row and row.tests)
 
     def _rise(self, name: str) -> float:
         before, after = self.means.get(name, (0, 0))
@@ -167,7 +180,7 @@ class Judge:
                     f"{duration(max(extra_ns, 0))} more CPU each"
                 )
             rises += [each_ns] * (self.per is None)
-        elif self.cured & _WORK_LOST or fell_silent(self.after, self.before):
+        elif _WORK_LOST.intersection(self.cured) or fell_silent(self.after, self.before):
             return "the server now does work that it lost before"
         if self.rows["cpu_ns"].tests or self.given_threshold is not None:
             return None

@@ -54,6 +54,12 @@ def group_table(report: Report, groups: list[Group]) -> Table:
     return Table(columns, [_group_row(report, group) for group in groups], word_columns=2)
 
 
+def _without_blank_words(table: Table) -> Table:
+    kept = [n for n in range(len(table.columns)) if any(row[n] for row in table.rows)]
+    columns, *rows = ([row[n] for n in kept] for row in (table.columns, *table.rows))
+    return Table(columns, rows, table.word_columns - len(table.columns) + len(kept))
+
+
 def episode_table(report: Report, episodes: list[tuple[Finding, Episode]]) -> Table:
     def row(finding: Finding, episode: Episode) -> list[str]:
         host = f"{report.sources[finding.source].label}: " * fleet.is_merged(report)
@@ -66,8 +72,8 @@ def episode_table(report: Report, episodes: list[tuple[Finding, Episode]]) -> Ta
             f"{host}{finding.id}{process}",
         ]
 
-    columns = ["--from", "--to", "length", "when", "consequences", "finding"]
-    return Table(columns, [row(*each) for each in episodes], word_columns=3)
+    columns = ["from s", "to s", "length", "when", "consequences", "finding"]
+    return _without_blank_words(Table(columns, [row(*each) for each in episodes], word_columns=3))
 
 
 def check_table(report: Report) -> Table:
@@ -87,7 +93,7 @@ def check_table(report: Report) -> Table:
         for check in sorted(report.checks, key=lambda check: statuses.index(check.status))
     ]
     columns = [*(f"{status} in" for status in counted), "status", "why skipped", "check"]
-    return Table(columns, rows, word_columns=3)
+    return _without_blank_words(Table(columns, rows, word_columns=3))
 
 
 def connection_table(report: Report, recordings: list[Connections]) -> Table:

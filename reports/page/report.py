@@ -25,6 +25,7 @@ from loopprof.reports.text.document import Block, Heading, Paragraph
 MAX_FINDINGS = 30
 MAX_ROWS = 200
 MAX_FOLDS = 20
+MAX_OPEN_NOTES = 4
 MAX_STACKS = 10
 MAX_FRAMES = 64
 MAX_CALIBRATIONS = 3
@@ -56,10 +57,14 @@ def _findings(report: Report) -> Iterator[Part]:
     yield from fleet.recording_blocks(report, MAX_ROWS)
 
 
-def _without_heading(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
+def _address_table(blocks: Iterable[Block], rows: int) -> Iterator[Part]:
     if rows > MAX_ROWS:
         yield Paragraph(f"The table has {MAX_ROWS} of the {rows:,} addresses.")
-    yield from _titled(blocks)[1]
+    table, *notes = _titled(blocks)[1]
+    yield table
+    yield from (
+        [Fold("More about each address", notes)] if notes and rows > MAX_OPEN_NOTES else notes
+    )
 
 
 def _requests(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
@@ -72,13 +77,13 @@ def _requests(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
     if axis.has_steps and (chart := request_chart(axis, episode_spans_s(axis, report), subject)):
         yield chart
     blocks = request_layout.request_blocks(report.requests, MAX_ROWS)
-    yield from _without_heading(blocks, len(report.requests))
+    yield from _address_table(blocks, len(report.requests))
 
 
 def _peers(report: Report) -> Iterator[Part]:
     if report.peers:
         blocks = request_layout.peer_blocks(report.peers, MAX_ROWS)
-        yield from _without_heading(blocks, len(report.peers))
+        yield from _address_table(blocks, len(report.peers))
 
 
 def _connections(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
@@ -229,8 +234,8 @@ def sections_of(analysis: Analysis) -> list[Section]:
         Section("Peers", list(_peers(report))),
         Section("Connections", list(_connections(analysis.report, axis, subject))),
         Section("Flat profile", _flat_profile(report)),
-        Section("CPU over time", [_time(analysis, axis, subject)]),
-        Section("Latency of calls", list(_latency(analysis, axis, subject))),
+        Section("Over time", [_time(analysis, axis, subject)]),
+        Section("Call latency", list(_latency(analysis, axis, subject))),
         Section("Event loops", list(_loops(report, axis, subject))),
         Section("Listeners", list(_listeners(report, axis, subject))),
         Section("Stalls", list(_stalls(report))),

@@ -80,7 +80,8 @@ def loop_lines(axis: TimeAxis) -> list[LoopLine]:
         for loop in loops_in(lane.source):
             stalls = list(filter(loop.is_held_by, loop.stalls))
             if stalls or loop.utilization is not None:
-                name = f"{lane.prefix}{loop.name} ({loop.tids[0]})"
+                number = f"{loop.pid}, shared" if loop.handed_around else loop.tids[0]
+                name = f"{lane.prefix}{loop.name} ({number})"
                 lines.append(LoopLine(name, lane, loop, stalls))
 
     def interest(line: LoopLine) -> tuple[int, int]:

@@ -131,7 +131,9 @@ def request_chart(axis: TimeAxis, spans_s: list[Floats], subject: str) -> Chart 
     series = request_series(axis)
     if np.isnan(series.percentiles_ns[50]).all():
         return None
-    words = "A request is counted in the step in which it ended."
+    words = (
+        "A request is counted when it ends, or a little later if its connection then fell quiet."
+    )
     if len(axis.lanes) > 1:
         words += " The rate is that of all the recordings together."
     return Chart(

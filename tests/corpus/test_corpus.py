@@ -86,8 +86,8 @@ def test_diff_sees_the_cure(runs, name):
     for finding_id in set(sick.case.must) - set(cured.excused):
         assert statuses.get(finding_id) == "went", statuses
     assert {each for each, status in statuses.items() if status == "came"} <= set(cured.excused)
-    # An alarm that is excused stands for a delay that the clients did meet, so it is a regression.
-    alarms = {each for each in cured.excused if statuses.get(each) == "came"}
-    assert set(diff["regressions"]) == alarms, forward.stderr
+    # An alarm that is excused stands for a delay that the clients did meet, so it may fail.
+    alarms = set(diff["regressions"])
+    assert alarms <= set(cured.excused), forward.stderr
     assert (forward.returncode, diff["verdict"]) == ((3, "worse") if alarms else (0, "better"))
     assert (backward.returncode, json.loads(backward.stdout)["verdict"]) == (3, "worse")

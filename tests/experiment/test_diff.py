@@ -203,7 +203,7 @@ def test_failed_runs_are_left_out_with_a_warning(tmp_path):
     failed = json.loads((folder / "1.run.json").read_text())
     failed |= {"client": None, "server": None, "error": "it crashed"}
     (folder / "1.run.json").write_text(json.dumps(failed))
-    diff = diff_of(folder, EPOLL)
+    diff = diff_of(folder, EPOLL_AGAIN)
     assert diff.before.runs == 4
     assert "1 failed run" in diff.warnings[0]
 

@@ -40,10 +40,14 @@ def side(tmp_path):
     """Writes a folder with a run of one second for each row of requests."""
     numbers = itertools.count()
 
-    def write(*rows, cpu_ms=100, accepts=1, **changes):
+    def write(*rows, cpu_ms=100, accepts=1, run_delay_ms=0, **changes):
         (folder := tmp_path / str(next(numbers))).mkdir()
         calls = {"accept4": [accepts, accepts, 9, 9, 9, 0]}
-        worker = loop_thread(cpu_ns=cpu_ms * 10**6, calls=calls)
+        worker = loop_thread(
+            busy_ns=(100 + run_delay_ms) * 10**6, cpu_ns=cpu_ms * 10**6, calls=calls
+        )
+        worker["loop"]["serving"] = True
+        worker["loop"]["counts"]["run_delay_ns"] = worker["run_delay_ns"] = run_delay_ms * 10**6
         for row in rows:
             second = answering(number := next(numbers), row, worker, **changes)
             write_profile(folder / f"{number}.loopprof", request_header(), second, FOOTER)
@@ -141,6 +145,18 @@ def test_when_more_cpu_is_a_regression(side, after, cpu_ms, threshold, excuse):
     assert diff.regressions == ([] if excuse else ["cpu_ns"])
     assert (excuse or "server CPU +") in text_of(diff)
     assert "--per request would compare" in text_of(diff)
+
+
+def test_a_busy_machine_fails_single_runs_only_if_the_clients_felt_it(side):
+    row = turns({1: 500})
+    diff = diff_of(side(row), side(row, run_delay_ms=500))
+    assert [(each.id, each.status) for each in diff.findings] == [("cpu-starved", "came")]
+    assert diff.regressions == []
+    assert "short of CPU" in text_of(diff)
+    assert diff_of(side(row), side(turns({9: 500}), run_delay_ms=500)).regressions == [MEAN, P50]
+    assert diff_of(side(*[row] * 3), side(*[row] * 3, run_delay_ms=500)).regressions == [
+        "cpu-starved"
+    ]
 
 
 def test_a_rare_unit_does_not_decide(side):

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -73,8 +74,9 @@ def test_hosts_with_equal_pids_stay_apart(recorded):
 
     text = text_of(*paths, by="process")
     assert "a mean of 30.0% of a core, from 10.0% on web1 to 50.0% on web2" in text
-    for words in "web2: The loop of", "web2: 0.0.0.0:80", "in web2: server", "web1: No problems":
+    for words in "web2: The loop of", "web2: 0.0.0.0:80", "in web2: server":
         assert words in text
+    assert re.search(r"web1: \d+ of \d+ checks passed", text)
     table = loopprof.export(*paths, format="csv", by="process").decode()
     assert {row["host"] for row in csv.DictReader(io.StringIO(table))} == {"web1", "web2"}
 
@@ -90,7 +92,7 @@ def test_a_hundred_hosts_fit_on_a_few_screens(recorded):
     text = text_of(*paths)
     assert text.startswith("100 recordings of server on 100 hosts")
     assert "loop-stall, in 50 of 100 recordings web98: The loop" in text
-    assert "and 46 more: No problems found." in text
+    assert re.search(r"and 46 more: \d+ of \d+ checks passed, and none fired", text)
     assert (len(report.findings), len(report.loops)) == (50, 100)
 
 
@@ -99,7 +101,11 @@ def test_a_host_that_was_not_checked_does_not_pass_for_healthy(recorded):
     report = loopprof.report(recorded("web1"), other)
     assert [listener.host for listener in report.listeners] == ["web1"]
     assert [origin.listeners_watched for origin in report.sources] == [True, False]
-    assert "web1: No problems found. db1: Not checked" in text_of(recorded("web1"), other)
+    text = text_of(recorded("web1"), other)
+    passed = {name: int(n) for name, n in re.findall(r"(\w+): (\d+) of \d+ checks passed", text)}
+    assert passed["web1"] > passed.get("db1", 0)
+    assert re.search(r"Not checked, since bpftrace does not measure it: [^.]*loop-stall", text)
+    assert {check.id: check.status for check in report.checks}["loop-stall"] == "skipped"
 
 
 def test_a_figure_that_one_tracer_lacks_is_unknown_and_says_why(recorded, tmp_path):

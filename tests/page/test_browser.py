@@ -93,7 +93,7 @@ def test_requests_open_the_page_and_addresses_stay_text(visit, report):
     assert names_in(section(page, "Peers")) == [PEER]
     assert "<b>$x$" in section(page, "Connections").locator(".wide text").all_text_contents()
     assert "calls/request" in section(page, "Flat profile").inner_text()
-    assert "waiting for events" in section(page, "Event loops").inner_text()
+    assert "Where the time went in =1+1 (8)" in section(page, "Event loops").inner_text()
     episodes, checks = section(page, "Findings").locator("details").all()
     assert episodes.locator("tbody td").all_text_contents()[:3] == ["2.0", "2.3", "300 ms"]
     assert names_in(checks)[0] == "loop-stall"

@@ -164,7 +164,8 @@ def test_render_points_to_export(profile):
 
 def test_the_other_formats_pay_nothing_for_the_page(profile):
     code = (
-        "import sys, loopprof; from loopprof.collectors import timeline; timeline.Track = None; "
+        "import sys, loopprof; from loopprof.collectors.model import timeline; "
+        "timeline.Track = None; "
         "loopprof.export(sys.argv[1], format='text'); "
         "assert not {'matplotlib', 'jinja2'} & set(sys.modules)"
     )

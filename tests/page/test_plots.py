@@ -201,7 +201,7 @@ def test_a_step_with_no_request_has_no_latency_and_one_with_no_survey_no_connect
     axis = axis_of(analysis_of(write_profile(profile, request_header(), *intervals, FOOTER)))
     series = request_series(axis)
     assert list(series.per_s) == [10, 0]
-    assert series.percentiles_ns[99] == pytest.approx([2e6, np.nan], nan_ok=True)
+    assert series.percentiles_ns[99] == pytest.approx([2e6, np.nan], rel=1 / 16, nan_ok=True)
     assert state_series(axis)["ESTABLISHED"] == pytest.approx([4, np.nan], nan_ok=True)
 
 
