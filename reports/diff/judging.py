@@ -184,6 +184,8 @@ class Judge:
             return "the server now does work that it lost before"
         if self.rows["cpu_ns"].tests or self.given_threshold is not None:
             return None
+        if all(run.busy_polls for run in runs):
+            return "a loop that never sleeps takes whatever CPU the machine has to spare"
         before, after = min(rises, key=lambda pair: pair[1] / max(pair[0], 1))
         extra_cores = _cores(self.after.runs) * (1 - before / after)
         if after <= before * (1 + _CPU_NOISE_SHARE) or extra_cores <= _CPU_NOISE_CORES:

@@ -47,6 +47,10 @@ class RunFigures:
         return (requests.abandoned or 0) + is_stuck * (requests.unanswered or 0)
 
     @property
+    def busy_polls(self) -> bool:
+        return self.report is not None and any(loop.busy_polls for loop in self.report.loops)
+
+    @property
     def tracer(self) -> str:
         sources = self.report.sources if self.report else []
         return ", ".join(sorted({source.tracer for source in sources})) or "no tracer"

@@ -79,7 +79,7 @@ def loop_lines(axis: TimeAxis) -> list[LoopLine]:
     for lane in axis.lanes:
         for loop in loops_in(lane.source):
             stalls = list(filter(loop.is_held_by, loop.stalls))
-            if stalls or loop.utilization is not None:
+            if stalls or (loop.utilization is not None and lane.source.measures("loops")):
                 number = f"{loop.pid}, shared" if loop.handed_around else loop.tids[0]
                 name = f"{lane.prefix}{loop.name} ({number})"
                 lines.append(LoopLine(name, lane, loop, stalls))

@@ -159,6 +159,20 @@ def test_a_busy_machine_fails_single_runs_only_if_the_clients_felt_it(side):
     ]
 
 
+def test_the_cpu_of_a_loop_that_always_polled_is_no_regression(tmp_path):
+    def polling(second, requests, zero_timeouts):
+        worker = loop_thread(
+            cpu_ns=900_000_000 if zero_timeouts else 100_000_000, requests=requests
+        )
+        worker["loop"]["counts"] |= {"zero_timeouts": zero_timeouts, "empty_wakes": 9}
+        records = request_header(), answering(second, turns({1: requests}), worker), FOOTER
+        return write_profile(tmp_path / f"{second}.loopprof", *records)
+
+    sleeps, polls, polls_for_fewer = polling(0, 900, 0), polling(1, 900, 10), polling(2, 500, 10)
+    assert diff_of(polls, polls_for_fewer, per="request").regressions == []
+    assert diff_of(sleeps, polls, per="request").regressions == ["cpu_ns"]
+
+
 def test_a_rare_unit_does_not_decide(side):
     before = side(turns({1: 1000}), cpu_ms=400, accepts=20)
     diff = diff_of(before, side(turns({1: 1000}), cpu_ms=252, accepts=9), per="accept4")
