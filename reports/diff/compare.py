@@ -74,8 +74,8 @@ def _notes(judge: Judge, per: str | None, answers_less: bool) -> Iterator[str]:
         yield f"The rise in CPU is no regression: {excuse}."
     if judge.met_a_neighbour:
         yield (
-            "The server was short of CPU after the change. In single runs that is no regression "
-            "by itself, since a busy machine would explain it, and any rise in latency too."
+            "The server was short of CPU after the change. A busy machine would explain that, so "
+            "in single runs it is no regression by itself, and latency and CPU get more room."
         )
     if fell_silent(judge.before, judge.after):
         yield "The server answered no request after the change, so its other figures mean little."

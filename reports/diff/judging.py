@@ -32,6 +32,9 @@ _LATENCY_NOISE = {
 _LEAST_LATENCY_NS = 200_000
 _LEAST_PERCENTILE_SHARE = 0.07
 _CPU_NOISE_SHARE = 0.5
+# On a busy machine, caches are cold and a request may queue for a few of a neighbour's time slices.
+_BUSY_CPU_NOISE_SHARE = 2.0
+_BUSY_QUEUE_NS = 10 * _MS
 _CPU_NOISE_CORES = 0.05
 _LEAST_UNANSWERED_SHARE = 0.05
 _LEAST_UNANSWERED = 5
@@ -108,14 +111,20 @@ class Judge:
         # One tracer may see a fault that another cannot.
         if self.before.summary().tracers != self.after.summary().tracers:
             return names
-        return names + [id for id in self.caught if id != _STARVED or not self.met_a_neighbour]
+        # One that is only ever folded under a cause stands or falls with that.
+        causes = self._causes - {_STARVED} if self.met_a_neighbour else self._causes
+        return names + [id for id in self.caught if id in causes]
+
+    @cached_property
+    def _causes(self) -> set[str]:
+        return {finding.id for report in self.after.reports for finding in report.findings}
 
     @property
     def met_a_neighbour(self) -> bool:
         """In a single run, a want of CPU says more of the machine than of the change."""
         row = self.rows.get("request_mean_ns")
         is_timed = self.before.has_requests and self.after.has_requests
-        return _STARVED in self.caught and is_timed and not (row and row.tests)
+        return _STARVED in self._causes and is_timed and not (row and row.tests)
 
     def _rise(self, name: str) -> float:
         before, after = self.means.get(name, (0, 0))
@@ -148,6 +157,8 @@ class Judge:
         # A queue grows steeply with any slowing of the machine, where a wait for a peer does not.
         queued_ns = min(self.means.get("request_queued_ns", (0, 0))[0], self.means[name][0])
         floor_ns = max(noise.floor_ns, noise.share * self.means[name][0] + queued_ns / 2)
+        if self.met_a_neighbour:
+            floor_ns += min(self.means.get("request_queued_ns", (0, 0))[1], _BUSY_QUEUE_NS)
         return self._exceeds(name, floor=floor_ns)
 
     def _has_sound_tail(self, noise: _Noise) -> bool:
@@ -188,9 +199,10 @@ class Judge:
             return "a loop that never sleeps takes whatever CPU the machine has to spare"
         before, after = min(rises, key=lambda pair: pair[1] / max(pair[0], 1))
         extra_cores = _cores(self.after.runs) * (1 - before / after)
-        if after <= before * (1 + _CPU_NOISE_SHARE) or extra_cores <= _CPU_NOISE_CORES:
+        share = _BUSY_CPU_NOISE_SHARE if self.met_a_neighbour else _CPU_NOISE_SHARE
+        if after <= before * (1 + share) or extra_cores <= _CPU_NOISE_CORES:
             return (
-                f"single runs may differ by {_CPU_NOISE_SHARE:.0%}, or by "
+                f"single runs may differ by {share:.0%}, or by "
                 f"{percent(_CPU_NOISE_CORES)}% of a core. Repeat the runs, or give --threshold"
             )
         return None

@@ -153,6 +153,9 @@ def test_a_busy_machine_fails_single_runs_only_if_the_clients_felt_it(side):
     assert [(each.id, each.status) for each in diff.findings] == [("cpu-starved", "came")]
     assert diff.regressions == []
     assert "short of CPU" in text_of(diff)
+    for ms, regressions in (8, []), (30, [MEAN, P50]):
+        queueing = side(turns({ms: 500}, queued=0.9), run_delay_ms=500)
+        assert diff_of(side(row), queueing).regressions == regressions
     assert diff_of(side(row), side(turns({9: 500}), run_delay_ms=500)).regressions == [MEAN, P50]
     assert diff_of(side(*[row] * 3), side(*[row] * 3, run_delay_ms=500)).regressions == [
         "cpu-starved"
