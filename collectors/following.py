@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Protocol
 
 from loopprof.collectors.budget.session import check_budget
@@ -36,19 +37,22 @@ class Follower:
         self,
         selection: Selection,
         tracer_name: str | None,
-        budget: float | None,
+        template: TraceSpec,
         say: Callable[[str], None],
     ) -> None:
-        """Refuses now what would fail once the target turns up, perhaps hours later."""
+        """Refuses now what would fail once the target turns up, perhaps hours later.
+
+        `template` says how to trace. Its target is filled in at each attach.
+        """
         self._selection = selection
         self._tracer_name = tracer_name
-        self._budget = budget
+        self._template = template
         self._say = say
         self._recorder: Recorder | None = None
         self._stopped = False
         by_cgroup = selection.cgroup or selection.container
         self._recorder_for(Match(cgroup="/") if by_cgroup else Match((os.getpid(),)))
-        if budget is not None:
+        if (budget := template.budget) is not None:
             check_budget(budget, choose_tracer(tracer_name) if tracer_name else likeliest_tracer())
         self._match: Match | None = None
         try:
@@ -75,7 +79,7 @@ class Follower:
             self._recorder.stop()
 
     def _recorder_for(self, match: Match) -> Recorder:
-        spec = TraceSpec(pids=match.pids, cgroup=match.cgroup, budget=self._budget)
+        spec = replace(self._template, pids=match.pids, cgroup=match.cgroup)
         return Recorder(spec, tracer_name=self._tracer_name)
 
     def _check_tracer(self) -> None:

@@ -74,6 +74,127 @@ tests:
               description: Each costs its client a second or more. Accept more often, or raise the backlog.
       - {eval_time: 11m, alertname: LoopprofListenerDrops}
 
+  - name: a few refusals are let pass
+    interval: 1m
+    input_series:
+      - series: loopprof_listener_refusals_total{instance="ill", address="/run/app"}
+        values: 0x4 50x9
+      - series: loopprof_listener_refusals_total{instance="rare", address="/run/app"}
+        values: 0+1x14
+    alert_rule_test:
+      - {eval_time: 4m, alertname: LoopprofListenerRefusals}
+      - eval_time: 5m
+        alertname: LoopprofListenerRefusals
+        exp_alerts:
+          - exp_labels: {instance: ill, address: /run/app, severity: warning}
+            exp_annotations:
+              summary: /run/app on ill refuses connections
+              description: Its queue is full. Accept more often, or raise the backlog.
+
+  - name: abandoned requests must be many, and a large share
+    interval: 1m
+    input_series:
+      - series: loopprof_requests_abandoned_total{instance="ill", address="0.0.0.0:80"}
+        values: 0+100x20
+      - series: loopprof_requests_total{instance="ill", address="0.0.0.0:80"}
+        values: 0+900x20
+      - series: loopprof_requests_abandoned_total{instance="busy", address="0.0.0.0:80"}
+        values: 0+100x20
+      - series: loopprof_requests_total{instance="busy", address="0.0.0.0:80"}
+        values: 0+90000x20
+      - series: loopprof_requests_abandoned_total{instance="idle", address="0.0.0.0:80"}
+        values: 0+1x20
+      - series: loopprof_requests_total{instance="idle", address="0.0.0.0:80"}
+        values: 0+1x20
+    alert_rule_test:
+      - {eval_time: 9m, alertname: LoopprofRequestsAbandoned}
+      - eval_time: 20m
+        alertname: LoopprofRequestsAbandoned
+        exp_alerts:
+          - exp_labels: {instance: ill, address: "0.0.0.0:80", severity: warning}
+            exp_annotations:
+              summary: 10% of requests at 0.0.0.0:80 on ill get no answer
+              description: Clients give up, or the server hangs up on them.
+
+  - name: a peer is unreachable if most connects fail, whatever the error
+    interval: 1m
+    input_series:
+      - series: loopprof_peer_connect_errors_total{instance="ill", address="10.0.0.7:5432", errno="ECONNREFUSED"}
+        values: 0+40x20
+      - series: loopprof_peer_connect_errors_total{instance="ill", address="10.0.0.7:5432", errno="ETIMEDOUT"}
+        values: 0+40x20
+      - series: loopprof_peer_connects_total{instance="ill", address="10.0.0.7:5432"}
+        values: 0+100x20
+      - series: loopprof_peer_connect_errors_total{instance="flaky", address="10.0.0.7:5432", errno="ETIMEDOUT"}
+        values: 0+5x20
+      - series: loopprof_peer_connects_total{instance="flaky", address="10.0.0.7:5432"}
+        values: 0+100x20
+      - series: loopprof_peer_connect_errors_total{instance="rare", address="10.0.0.7:5432", errno="ENOENT"}
+        values: 0+1x20
+      - series: loopprof_peer_connects_total{instance="rare", address="10.0.0.7:5432"}
+        values: 0+1x20
+    alert_rule_test:
+      - {eval_time: 4m, alertname: LoopprofPeerUnreachable}
+      - eval_time: 20m
+        alertname: LoopprofPeerUnreachable
+        exp_alerts:
+          - exp_labels: {instance: ill, address: "10.0.0.7:5432", severity: warning}
+            exp_annotations:
+              summary: 80% of connects from ill to 10.0.0.7:5432 fail
+              description: The errno label of loopprof_peer_connect_errors_total says how.
+
+  - name: descriptors run out above 80%
+    interval: 1m
+    input_series:
+      - series: loopprof_descriptors_open_max{instance="ill"}
+        values: 900x5
+      - series: loopprof_descriptors_limit{instance="ill"}
+        values: 1000x5
+      - series: loopprof_descriptors_open_max{instance="roomy"}
+        values: 700x5
+      - series: loopprof_descriptors_limit{instance="roomy"}
+        values: 1000x5
+    alert_rule_test:
+      - {eval_time: 4m, alertname: LoopprofDescriptorsRunningOut}
+      - eval_time: 5m
+        alertname: LoopprofDescriptorsRunningOut
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: A process at ill has used 90% of its descriptors
+              description: Raise RLIMIT_NOFILE, or find the leak.
+
+  - name: the example judges the p99 of its own address alone
+    interval: 1m
+    input_series:
+      - series: loopprof_request_duration_seconds_bucket{instance="ill", address="192.0.2.1:80", le="0.1"}
+        values: 0+98x20
+      - series: loopprof_request_duration_seconds_bucket{instance="ill", address="192.0.2.1:80", le="0.9"}
+        values: 0+100x20
+      - series: loopprof_request_duration_seconds_bucket{instance="ill", address="192.0.2.1:80", le="+Inf"}
+        values: 0+100x20
+      - series: loopprof_request_duration_seconds_bucket{instance="quick", address="192.0.2.1:80", le="0.1"}
+        values: 0+100x20
+      - series: loopprof_request_duration_seconds_bucket{instance="quick", address="192.0.2.1:80", le="0.9"}
+        values: 0+100x20
+      - series: loopprof_request_duration_seconds_bucket{instance="quick", address="192.0.2.1:80", le="+Inf"}
+        values: 0+100x20
+      - series: loopprof_request_duration_seconds_bucket{instance="another", address="0.0.0.0:80", le="0.1"}
+        values: 0+0x20
+      - series: loopprof_request_duration_seconds_bucket{instance="another", address="0.0.0.0:80", le="0.9"}
+        values: 0+100x20
+      - series: loopprof_request_duration_seconds_bucket{instance="another", address="0.0.0.0:80", le="+Inf"}
+        values: 0+100x20
+    alert_rule_test:
+      - {eval_time: 9m, alertname: LoopprofSlowRequests}
+      - eval_time: 20m
+        alertname: LoopprofSlowRequests
+        exp_alerts:
+          - exp_labels: {instance: ill, address: "192.0.2.1:80", severity: warning}
+            exp_annotations:
+              summary: The p99 at 192.0.2.1:80 on ill is 500ms
+              description: loopprof_request_phase_seconds_total says where the time goes.
+
   - name: a restart of the server is not an outage
     interval: 1m
     input_series:

@@ -38,6 +38,48 @@ groups:
           summary: "{{ $labels.address }} on {{ $labels.instance }} drops connection attempts"
           description: Each costs its client a second or more. Accept more often, or raise the backlog.
 
+      - alert: LoopprofListenerRefusals
+        expr: increase(loopprof_listener_refusals_total[5m]) > 10
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.address }} on {{ $labels.instance }} refuses connections"
+          description: Its queue is full. Accept more often, or raise the backlog.
+
+      - alert: LoopprofRequestsAbandoned
+        expr: |
+          rate(loopprof_requests_abandoned_total[5m])
+            / (rate(loopprof_requests_abandoned_total[5m]) + rate(loopprof_requests_total[5m])) > 0.05
+            and increase(loopprof_requests_abandoned_total[5m]) > 10
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests at {{ $labels.address }} on {{ $labels.instance }} get no answer"
+          description: Clients give up, or the server hangs up on them.
+
+      - alert: LoopprofPeerUnreachable
+        expr: |
+          sum without (errno) (rate(loopprof_peer_connect_errors_total[5m]))
+            / rate(loopprof_peer_connects_total[5m]) > 0.5
+            and increase(loopprof_peer_connects_total[5m]) > 10
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of connects from {{ $labels.instance }} to {{ $labels.address }} fail"
+          description: The errno label of loopprof_peer_connect_errors_total says how.
+
+      # The finding fd-limit comes only once calls fail.
+      - alert: LoopprofDescriptorsRunningOut
+        expr: loopprof_descriptors_open_max / loopprof_descriptors_limit > 0.8
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A process at {{ $labels.instance }} has used {{ $value | humanizePercentage }} of its descriptors"
+          description: Raise RLIMIT_NOFILE, or find the leak.
+
       - alert: LoopprofTargetDown
         expr: loopprof_target_up == 0
         for: 5m
@@ -46,6 +88,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has had no server to trace for 5 minutes"
           description: It is down, or the selection matches none or several. The exporter's log says which.
+
+  # Only you know how slow is too slow. As it stands this matches nothing: put in your own
+  # listener's address, and your own limit in place of 0.25 s.
+  - name: loopprof-examples
+    rules:
+      - alert: LoopprofSlowRequests
+        expr: |
+          histogram_quantile(0.99, rate(loopprof_request_duration_seconds_bucket{address="192.0.2.1:80"}[5m])) > 0.25
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The p99 at {{ $labels.address }} on {{ $labels.instance }} is {{ $value | humanizeDuration }}"
+          description: loopprof_request_phase_seconds_total says where the time goes.
 
   - name: loopprof-exporter
     rules:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 
 from loopprof.collectors.model.lines import Record
 from loopprof.collectors.model.profile import Profile, Source
@@ -40,7 +41,9 @@ class Recent:
             elif self._rest:
                 self._rest.add(record)
 
-    def profile(self, span_s: float | None = None, kind: type[Profile] = Profile) -> Profile | None:
+    def profile(
+        self, span_s: float | None = None, kind: Callable[[list[Source]], Profile] = Profile
+    ) -> Profile | None:
         """A new one each time, or None before the first interval. `span_s` asks for less.
 
         The span ends with the latest interval, so the last figures outlive their target. Stacks

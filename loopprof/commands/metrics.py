@@ -7,9 +7,16 @@ import typer
 from loopprof.addresses import format_address, parse_listen
 from loopprof.collectors.budget.session import parse_budget
 from loopprof.collectors.errors import UsageError
+from loopprof.collectors.tracers.interface import TraceSpec, parse_stall_threshold_ns
 from loopprof.commands import selecting
 from loopprof.commands.recording import say, stopping_on_signals
-from loopprof.commands.tracer_options import BudgetOption, TracerOption
+from loopprof.commands.tracer_options import (
+    USUAL_STALL_THRESHOLD,
+    BudgetOption,
+    NoRequestsOption,
+    StallThresholdOption,
+    TracerOption,
+)
 
 
 def metrics(
@@ -23,6 +30,8 @@ def metrics(
     ] = "127.0.0.1:19100",
     tracer: TracerOption = None,
     budget: BudgetOption = None,
+    stall_threshold: StallThresholdOption = USUAL_STALL_THRESHOLD,
+    no_requests: NoRequestsOption = False,
 ) -> None:
     """Trace a server for as long as it runs, and serve its figures to Prometheus.
 
@@ -44,7 +53,12 @@ def metrics(
         raise UsageError(
             f"--port picks the server to trace. Give --listen a port other than {port}."
         )
-    follower = Follower(selection, tracer, None if budget is None else parse_budget(budget), say)
+    template = TraceSpec(
+        budget=None if budget is None else parse_budget(budget),
+        stall_ns=parse_stall_threshold_ns(stall_threshold),
+        requests=not no_requests,
+    )
+    follower = Follower(selection, tracer, template, say)
     state = State()
     with stopping_on_signals(follower.stop), serving(state, listen_host, listen_port) as address:
         say(f"listening on {format_address(*address)}")

@@ -8,10 +8,16 @@ import typer
 
 from loopprof.collectors.budget.session import parse_budget
 from loopprof.collectors.output.file import STANDARD_OUTPUT, OutputFile
-from loopprof.collectors.tracers.interface import check_seconds
+from loopprof.collectors.tracers.interface import TraceSpec, check_seconds, parse_stall_threshold_ns
 from loopprof.commands import selecting
 from loopprof.commands.recording import say, stopping_on_signals
-from loopprof.commands.tracer_options import BudgetOption, TracerOption
+from loopprof.commands.tracer_options import (
+    USUAL_STALL_THRESHOLD,
+    BudgetOption,
+    NoRequestsOption,
+    StallThresholdOption,
+    TracerOption,
+)
 
 if TYPE_CHECKING:
     from loopprof.reports.analysis.groups import Grouping
@@ -62,8 +68,10 @@ def top(
     ] = None,
     tracer: TracerOption = None,
     budget: BudgetOption = None,
+    stall_threshold: StallThresholdOption = USUAL_STALL_THRESHOLD,
+    no_requests: NoRequestsOption = False,
 ) -> None:
-    """Watch a server live: verdict, loops, calls, listeners and stalls.
+    """Watch a server live: verdict, requests, loops, calls and stalls.
 
     Press ? for the keys. Off a terminal it prints a plain snapshot each second.
 
@@ -78,7 +86,11 @@ def top(
 
     selection = selecting.selection_from(pids, cgroup, container, port, name)
     check_seconds("-d", duration_s)
-    share = None if budget is None else parse_budget(budget)
+    template = TraceSpec(
+        budget=None if budget is None else parse_budget(budget),
+        stall_ns=parse_stall_threshold_ns(stall_threshold),
+        requests=not no_requests,
+    )
     is_live = _has_screen()
     status, is_signalled = 0, False
 
@@ -88,7 +100,7 @@ def top(
         trace.stop()
 
     with OutputFile(STANDARD_OUTPUT, lambda: is_signalled) as output, closing(Journal()) as journal:
-        trace = LiveTrace(selection, tracer, share, duration_s, journal if is_live else None)
+        trace = LiveTrace(selection, tracer, template, duration_s, journal if is_live else None)
         with stopping_on_signals(stop), trace:
             if trace.wait_until_attached():
                 status = (

@@ -25,6 +25,11 @@ def _edges_ns(doublings: int) -> tuple[int, ...]:
     return tuple(2**power - 1 for power in range(10, 35, doublings))
 
 
+# Two for each doubling, from 16 µs to 69 s, since it is latencies that people set targets for.
+_LATENCY_EDGES_NS = tuple(halves * 2**power - 1 for power in range(13, 36) for halves in (2, 3))[
+    :-1
+]
+
 _CALL = ("syscall", "role")
 _MAX_CALLS = 256
 _MAX_ERRORS = 512
@@ -33,8 +38,19 @@ _MAX_LOOPS = 32
 _LISTENER = ("address",)
 _MAX_LISTENERS = 64
 _MAX_KINDS = 32
+_MAX_FINDINGS = 64
+_MAX_BLOCKINGS = 256
+_ADDRESS = ("address",)
+_SIDE = ("side", "address")
+# Of listeners, of peers and of UDP sockets. The rest of each share `[other]`.
+MAX_ADDRESSES = 64
+_MAX_ADDRESS_SETS = MAX_ADDRESSES + 1
+_MAX_CONNECT_ERRORS = 256
 
 DROP_CAUSES = ("accept_queue_full", "syn_queue_full", "unknown")
+# Each of these is a time in the report, less its `_ns`.
+PHASES = ("queued", "handling", "sending")
+LOOP_STATES = ("waiting", "user", "calls", "blocked", "faults", "stopped", "run_queue", "throttled")
 
 TARGET_UP = Metric(
     "loopprof_target_up", "gauge", "1 while the target runs and is traced, 0 while it is awaited."
@@ -109,7 +125,28 @@ LOOP_RUN_DELAY = Metric(
 LOOP_STALLS = Metric(
     "loopprof_loop_stalls_total",
     "counter",
-    "Iterations that were busy for 100 ms or more.",
+    "Iterations that were busy for the stall threshold, 100 ms by default, or more.",
+    _LOOP,
+    _MAX_LOOPS,
+)
+LOOP_TIME = Metric(
+    "loopprof_loop_time_seconds_total",
+    "counter",
+    "All the time of serving loops' threads, by what they were doing.",
+    (*_LOOP, "state"),
+    _MAX_LOOPS * len(LOOP_STATES),
+)
+LOOP_BLOCKED = Metric(
+    "loopprof_loop_blocked_seconds_total",
+    "counter",
+    "Time that serving loops slept outside their waits.",
+    (*_LOOP, "syscall", "kind"),
+    _MAX_BLOCKINGS,
+)
+LOOP_UNATTENDED = Metric(
+    "loopprof_loop_unattended_seconds_total",
+    "counter",
+    "Time that a client was ready while no thread of a shared loop was in the wait.",
     _LOOP,
     _MAX_LOOPS,
 )
@@ -154,12 +191,200 @@ LISTENER_BACKLOG = Metric(
     _MAX_LISTENERS,
 )
 
+REQUESTS = Metric(
+    "loopprof_requests_total",
+    "counter",
+    "Requests answered: turns on accepted connections.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+REQUEST_DURATION = Metric(
+    "loopprof_request_duration_seconds",
+    "histogram",
+    "Time from a request's arrival in the kernel until its reply has left.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+    _LATENCY_EDGES_NS,
+)
+REQUEST_PHASES = Metric(
+    "loopprof_request_phase_seconds_total",
+    "counter",
+    "Time that requests spent queued, being handled, or being sent.",
+    (*_ADDRESS, "phase"),
+    len(PHASES) * _MAX_ADDRESS_SETS,
+)
+REQUESTS_ABANDONED = Metric(
+    "loopprof_requests_abandoned_total",
+    "counter",
+    "Requests whose connection closed with no answer.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+LISTENER_REFUSALS = Metric(
+    "loopprof_listener_refusals_total",
+    "counter",
+    "Connection attempts that a full Unix listener refused.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+REQUESTS_UNANSWERED = Metric(
+    "loopprof_requests_unanswered",
+    "gauge",
+    "Requests that await their answer.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+REQUEST_OLDEST = Metric(
+    "loopprof_request_oldest_unanswered_seconds",
+    "gauge",
+    "The age of the oldest unanswered request, or 0.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+
+PEER_CONNECTS = Metric(
+    "loopprof_peer_connects_total",
+    "counter",
+    "Attempts to connect to a peer.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+PEER_CONNECTED = Metric(
+    "loopprof_peer_connected_total",
+    "counter",
+    "Attempts to connect that succeeded.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+PEER_CONNECT_TIME = Metric(
+    "loopprof_peer_connect_seconds_total",
+    "counter",
+    "Time that the successful attempts took.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+PEER_CONNECT_ERRORS = Metric(
+    "loopprof_peer_connect_errors_total",
+    "counter",
+    "Attempts to connect that failed.",
+    (*_ADDRESS, "errno"),
+    _MAX_CONNECT_ERRORS,
+)
+PEER_EXCHANGES = Metric(
+    "loopprof_peer_exchanges_total",
+    "counter",
+    "Exchanges: turns on connections that the target opened.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+PEER_DURATION = Metric(
+    "loopprof_peer_exchange_duration_seconds",
+    "histogram",
+    "Time from a send to a peer until its answer has come.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+    _LATENCY_EDGES_NS,
+)
+PEER_ABANDONED = Metric(
+    "loopprof_peer_exchanges_abandoned_total",
+    "counter",
+    "Exchanges whose connection closed with no answer.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+PEER_UNANSWERED = Metric(
+    "loopprof_peer_exchanges_unanswered",
+    "gauge",
+    "Exchanges that await their answer.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+PEER_OLDEST = Metric(
+    "loopprof_peer_oldest_unanswered_seconds",
+    "gauge",
+    "The age of the oldest unanswered exchange, or 0.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+
+BYTES = Metric(
+    "loopprof_connection_bytes_total",
+    "counter",
+    "Bytes that the target received or sent.",
+    (*_SIDE, "direction"),
+    4 * _MAX_ADDRESS_SETS,
+)
+RETRANSMITS = Metric(
+    "loopprof_connection_retransmits_total",
+    "counter",
+    "TCP retransmissions.",
+    _SIDE,
+    2 * _MAX_ADDRESS_SETS,
+)
+HOLDS = Metric(
+    "loopprof_connection_holds_total",
+    "counter",
+    "Sends held back by Nagle's algorithm or by a full window.",
+    (*_SIDE, "cause"),
+    4 * _MAX_ADDRESS_SETS,
+)
+HELD = Metric(
+    "loopprof_connection_held_seconds_total",
+    "counter",
+    "Time that those sends were held back.",
+    (*_SIDE, "cause"),
+    4 * _MAX_ADDRESS_SETS,
+)
+OPEN = Metric(
+    "loopprof_connections_open",
+    "gauge",
+    "Connections that the target has open.",
+    _SIDE,
+    2 * _MAX_ADDRESS_SETS,
+)
+CLOSE_WAIT = Metric(
+    "loopprof_connections_close_wait",
+    "gauge",
+    "Open connections that the other side has closed.",
+    _SIDE,
+    2 * _MAX_ADDRESS_SETS,
+)
+TCP_CONNECTIONS = Metric(
+    "loopprof_tcp_connections",
+    "gauge",
+    "The target's TCP connections in each state.",
+    ("state",),
+    _MAX_KINDS,
+)
+DESCRIPTORS = Metric(
+    "loopprof_descriptors_open_max",
+    "gauge",
+    f"The most descriptors open in the last {RECENT_S} s, in the process nearest its limit.",
+)
+DESCRIPTOR_LIMIT = Metric(
+    "loopprof_descriptors_limit", "gauge", "That process's limit on descriptors."
+)
+DATAGRAMS = Metric(
+    "loopprof_datagrams_received_total",
+    "counter",
+    "Datagrams that a UDP socket received.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+DATAGRAM_DROPS = Metric(
+    "loopprof_datagram_drops_total",
+    "counter",
+    "Datagrams that a UDP socket had no room for.",
+    _ADDRESS,
+    _MAX_ADDRESS_SETS,
+)
+
 FINDINGS = Metric(
     "loopprof_findings",
     "gauge",
-    f"Findings that a report of the last {RECENT_S} s would have.",
+    f"Findings that a report of the last {RECENT_S} s would have, consequences included.",
     ("finding", "severity"),
-    _MAX_KINDS,
+    _MAX_FINDINGS,
 )
 
 RECORDINGS = Metric(

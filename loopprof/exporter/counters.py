@@ -4,42 +4,45 @@ An interval is corrected and scaled on its own, once. A report revises its whole
 learns more, which a counter must never do.
 """
 
-import re
+from msgspec.structs import replace
 
 from loopprof.collectors.model.listeners import Listeners
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.records import Interval, Unobserved
-from loopprof.collectors.model.sums import Weight
-from loopprof.collectors.model.windows import window_overhead_ns
+from loopprof.collectors.model.surveys import Survey
+from loopprof.collectors.model.windows import RunningWeights, window_overhead_ns
 from loopprof.exporter import catalog
-from loopprof.exporter.ledger import Labels, Ledger
+from loopprof.exporter.ledger import Ledger
+from loopprof.exporter.loop_counters import LoopCounters
+from loopprof.exporter.traffic import Addresses, count_traffic
 from loopprof.reports.analysis.correction import Corrector
 from loopprof.reports.analysis.flat import best_cpu_ns
-from loopprof.reports.analysis.loop_figures import loop_figures
-from loopprof.reports.analysis.loops import (
-    LoopThreads,
-    accepts_are_seen,
-    loops_in,
-)
-from loopprof.reports.loop_model import Loop
-
-# Some servers put a pid, or a count that keeps rising, into a thread's name.
-_LONG_NUMBER = re.compile(r"[0-9]{3,}")
+from loopprof.reports.analysis.loops import LoopThreads, accepts_are_seen, loops_in
 
 
-def loop_labels(loop: Loop | LoopThreads) -> Labels:
-    return _LONG_NUMBER.sub("N", loop.name), loop.mechanism
+class Counters:
+    """Of one recording. The ledger and the addresses outlast it."""
 
+    def __init__(self, ledger: Ledger, addresses: Addresses) -> None:
+        self._ledger, self._addresses = ledger, addresses
+        self._weights = RunningWeights()
+        self._loops = LoopCounters(ledger)
+        # It tells who listens, and whose I/O cannot be seen. Not every interval has one.
+        self._survey: Survey | None = None
 
-def count_interval(ledger: Ledger, observed: Interval, recording: Source, weight: Weight) -> None:
-    source = Source(recording.header, calibration=recording.calibration)
-    source.add_interval(observed.weighted(weight))
-    loops = loops_in(source)
-    _count_target(ledger, source, observed)
-    _count_calls(ledger, source)
-    _count_loops(ledger, source, loops)
-    _count_listeners(ledger, source, loops)
-    _count_tracing(ledger, source, observed)
+    def add(self, observed: Interval, recording: Source) -> None:
+        ledger, header, calibration = self._ledger, recording.header, recording.calibration
+        self._survey = observed.survey or self._survey
+        weighted = observed.weighted(self._weights.weight_of(observed, header, calibration))
+        source = Source(header, calibration=calibration)
+        source.add_interval(replace(weighted, survey=self._survey))
+        loops = loops_in(source)
+        _count_target(ledger, source, observed)
+        _count_calls(ledger, source)
+        self._loops.add(source, loops)
+        _count_listeners(ledger, source, loops)
+        count_traffic(ledger, source, self._addresses)
+        _count_tracing(ledger, source, observed)
 
 
 def _count_target(ledger: Ledger, source: Source, observed: Interval) -> None:
@@ -65,20 +68,6 @@ def _count_calls(ledger: Ledger, source: Source) -> None:
     # The probe reads its maps as they change, so a duration can come an interval before its call.
     for name, runs in source.measured.histograms.items():
         ledger.observe(catalog.CALL_DURATION, source.histogram(runs), name, profile.role_of(name))
-
-
-def _count_loops(ledger: Ledger, source: Source, loops: list[LoopThreads]) -> None:
-    for each in loop_figures(source, loops):
-        ledger.add(catalog.LOOP_ITERATIONS, each.iterations, *loop_labels(each))
-        ledger.add(catalog.LOOP_EVENTS, each.events, *loop_labels(each))
-        ledger.add_ns(catalog.LOOP_RUN_DELAY, each.run_delay_ns, *loop_labels(each))
-    # A helper thread that polled once and now sleeps elsewhere would look fully busy.
-    for loop in (loop for loop in loops if loop.can_stall):
-        labels, counts = loop_labels(loop), loop.counts
-        ledger.observe(catalog.LOOP_BUSY, source.histogram(loop.parts[0][1].busy), *labels)
-        ledger.add_ns(catalog.LOOP_BUSY, counts.busy_ns, *labels)
-        ledger.add_ns(catalog.LOOP_WAIT, counts.wait_ns, *labels)
-        ledger.add(catalog.LOOP_STALLS, counts.stalls, *labels)
 
 
 def _count_listeners(ledger: Ledger, source: Source, loops: list[LoopThreads]) -> None:

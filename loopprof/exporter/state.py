@@ -10,14 +10,15 @@ from prometheus_client.registry import Collector
 
 from loopprof.collectors.model.lines import Record
 from loopprof.collectors.model.profile import Source
-from loopprof.collectors.model.recent import Recent
 from loopprof.collectors.model.records import Header, Interval
-from loopprof.collectors.model.windows import RunningWeights
 from loopprof.exporter import catalog
-from loopprof.exporter.counters import count_interval
-from loopprof.exporter.gauges import for_gauges, set_recent_gauges
+from loopprof.exporter.counters import Counters
+from loopprof.exporter.gauges import set_recent_gauges
 from loopprof.exporter.ledger import Ledger
 from loopprof.exporter.probe_usage import probe_usage
+from loopprof.exporter.thinning import for_gauges
+from loopprof.exporter.traffic import Addresses, set_traffic_gauges
+from loopprof.watching import WatchedRecent
 
 
 def _is_populated(cgroup: str) -> bool:
@@ -32,12 +33,13 @@ def _is_populated(cgroup: str) -> bool:
 class State(Collector):
     def __init__(self) -> None:
         self._version = version("loopprof")
-        self._recent = Recent(catalog.RECENT_S)
+        self._recent = WatchedRecent(catalog.RECENT_S)
         # The running recording, without its intervals.
         self._source: Source | None = None
         self._cgroup: str | None = None
-        self._weights = RunningWeights()
+        self._addresses = Addresses()
         self._counters = Ledger()
+        self._counting = Counters(self._counters, self._addresses)
         self._counters.add(catalog.RECORDINGS, 0)
         self._counters_lock = threading.Lock()
         # Scrapes take turns, so that many at once need no more memory than one.
@@ -51,13 +53,13 @@ class State(Collector):
         if isinstance(record, Header):
             self._recent.add(record)
             with self._counters_lock:
-                self._source, self._cgroup, self._weights = Source(record), cgroup, RunningWeights()
+                self._source, self._cgroup = Source(record), cgroup
+                self._counting = Counters(self._counters, self._addresses)
                 self._counters.add(catalog.RECORDINGS, 1)
         elif source and isinstance(record, Interval):
             self._recent.add(for_gauges(record, source.header))
-            weight = self._weights.weight_of(record, source.header, source.calibration)
             with self._counters_lock:
-                count_interval(self._counters, record, source, weight)
+                self._counting.add(record, source)
         elif source:
             self._recent.add(record)
             source.add(record)
@@ -85,6 +87,7 @@ class State(Collector):
             gauges.add(catalog.TRACER_INFO, 1, source.header.tracer)
             gauges.add(catalog.TRACER_CALIBRATED, source.is_calibrated)
             gauges.add(catalog.TRACER_BUDGET, source.header.budget)
-        if is_up and (recent := self._recent.profile()):
+        if is_up and (recent := self._recent.watched()):
             set_recent_gauges(gauges, recent)
+            set_traffic_gauges(gauges, recent.sources[0], self._addresses)
         return gauges

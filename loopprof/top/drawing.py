@@ -9,8 +9,8 @@ from rich.style import Style
 
 from loopprof.collectors.words import printable
 from loopprof.reports.text.document import Block, Heading, Table
-from loopprof.top.fitting import Columns, cut
-from loopprof.top.panes import NO_BAR, SPARKLINE, Pane, PaneRow, Tone
+from loopprof.top.fitting import Columns, cut, share_out
+from loopprof.top.pane import NO_BAR, SPARKLINE, Pane, PaneRow, Tone
 from loopprof.top.sorting import Order, descends, sorted_column
 
 # Segments hold text as it is, with no markup to escape.
@@ -28,7 +28,6 @@ BADGES: dict[Tone, Style] = {
     "warning": Style(color="black", bgcolor="bright_yellow"),
     "critical": Style(color="bright_white", bgcolor="red", bold=True),
 }
-_GOOD = Style(color="green", bold=True)
 _BAD = Style(color="red", bold=True)
 _MARGIN = 2
 
@@ -53,15 +52,18 @@ def _gutter(is_cursor: bool) -> Segment:
 
 
 def _title(pane: Pane, shown: range, width: int, focused: bool) -> Line:
-    note = "" if pane.rows else f" {pane.absence}"
-    if len(shown) < len(pane.rows):
-        note = f" {shown.start + 1}-{shown.stop} of {len(pane.rows):,}" if shown else ""
-    title = pane.title + ("" if pane.rows else ":")
-    rule = " " + "─" * max(width - cell_len(title + note) - 3, 0)
+    title, note = pane.title, ""
+    is_alarming = False
+    if not shown and (words := pane.gist if pane.rows else pane.absence):
+        title, note = f"{title}:", f" {printable(words)}"
+        is_alarming = any(row.tone == "critical" for row in pane.rows)
+    elif 0 < len(shown) < len(pane.rows):
+        note = f" {shown.start + 1}-{shown.stop} of {len(pane.rows):,}"
+    rule = (" " + "─" * width)[: max(width - cell_len(title + note) - 2, 0)]
     return [
         Segment("─ ", FAINT),
         Segment(title, BOLD + ACCENT if focused else BOLD),
-        Segment(note, PLAIN),
+        Segment(note, _BAD if is_alarming else PLAIN),
         Segment(rule, FAINT),
     ]
 
@@ -74,18 +76,21 @@ def _prose(row: PaneRow, width: int, is_cursor: bool, most_lines: int | None = N
     if most_lines and len(texts) > most_lines:
         room = width - _MARGIN - (indent if most_lines == 1 else 0)
         texts[most_lines - 1 :] = [cut(" ".join(texts[most_lines - 1 :]), room)]
-    style = _GOOD if row.tone == "good" else PLAIN
-    first, *others = (Segment(text, style) for text in texts)
+    first, *others = (Segment(text, PLAIN) for text in texts)
     return [[_gutter(is_cursor), *badge, first], *([_gutter(False), each] for each in others)]
 
 
 def _prose_lines(pane: Pane, shown: range, width: int, room: int, cursor: int | None) -> list[Line]:
-    whole = sum(len(_prose(pane.rows[index], width, False)) for index in shown) <= room
-    lines: list[Line] = []
-    for index in shown:
-        share = -(-(room - len(lines)) // (shown.stop - index))
-        lines += _prose(pane.rows[index], width, index == cursor, None if whole else share)
-    return lines
+    rows = pane.rows[shown.start : shown.stop]
+    whole = [len(_prose(row, width, False)) for row in rows]
+    brief = [1 if row.is_aside else lines for row, lines in zip(rows, whole, strict=True)]
+    ones = [1] * len(rows)
+    shares = share_out(room, share_out(room, ones, brief, ones), whole, ones)
+    return [
+        line
+        for index, share in zip(shown, shares, strict=True)
+        for line in _prose(pane.rows[index], width, index == cursor, share)
+    ]
 
 
 def _bars(text: str, style: Style) -> Line:
@@ -104,7 +109,7 @@ def _table_lines(
         # It is a running total only in the report's own order.
         at = headings.index("cumulative")
         headings, *rows = ([*cells[:at], *cells[at + 1 :]] for cells in (headings, *rows))
-    columns = Columns(headings, rows, pane.word_columns, width - _MARGIN)
+    columns = Columns(headings, rows, pane.word_columns, width - _MARGIN, pane.expendable)
     yield [_gutter(False), Segment(columns.line(headings), FAINT)]
     for index, cells in zip(shown, rows, strict=True):
         style = _BAD if pane.rows[index].tone == "critical" else PLAIN
@@ -116,7 +121,7 @@ def _table_lines(
 
 
 def height_range(pane: Pane, width: int) -> tuple[int, int]:
-    """The least and the most lines that a pane can use."""
+    """The least and the most lines that a pane can use, if it shows more than its gist."""
     if not pane.rows:
         return 1, 1
     if pane.columns:

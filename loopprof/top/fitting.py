@@ -6,9 +6,9 @@ from rich.cells import cell_len, set_cell_size
 
 from loopprof.collectors.words import printable
 from loopprof.top.history import HISTORY_S
-from loopprof.top.panes import SPARKLINE
+from loopprof.top.pane import SPARKLINE
 
-# What a narrow table gives up, in this order.
+# What a narrow table gives up, in this order, unless its pane has an order of its own.
 _EXPENDABLE = (
     *("cumulative", "busy p50", "wait p50", "p50", "waits in", "±", "cpu wait", "blocked"),
     *("iterations", "accept phases/s", "% in calls", "errors", "queue", "costliest", "max"),
@@ -36,11 +36,12 @@ class Columns:
         rows: Sequence[Sequence[str]],
         word_columns: int,
         width: int,
+        expendable: Sequence[str] = (),
     ) -> None:
         self._headings = headings
         self._first_word = len(headings) - word_columns
         self._widths = {index: self._natural(index, rows) for index in range(len(headings))}
-        for heading in _EXPENDABLE:
+        for heading in expendable or _EXPENDABLE:
             if self._spare(width) < 0:
                 self._widths = {i: w for i, w in self._widths.items() if headings[i] != heading}
         last = len(headings) - 1

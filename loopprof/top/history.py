@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from loopprof.collectors.model.profile import Profile, Source
+from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.stalls import ABANDONED_STALL_NS, MAX_STALLS, StallRecord
 from loopprof.collectors.symbols.elf import name_functions
-from loopprof.reports.analysis.health import health_of
+from loopprof.reports.analysis.loop_figures import loop_figures
 from loopprof.reports.analysis.loops import loops_in
 from loopprof.reports.analysis.stalls import stalls_of
 from loopprof.reports.loop_model import Stall
@@ -41,9 +41,10 @@ class History:
         # Latest first.
         self.stalls: list[SeenStall] = []
 
-    def add_seconds(self, latest: Profile, seconds: int) -> None:
+    def add_seconds(self, latest: Source, seconds: int) -> None:
         """Under a budget, one window may stand for several seconds."""
-        second = {loop.tids[0]: loop.utilization for loop in health_of(latest).loops}
+        loops = loop_figures(latest, loops_in(latest)) if latest.covered_ns else []
+        second = {loop.tids[0]: loop.utilization for loop in loops}
         self.seconds.extend([second] * min(seconds, HISTORY_S))
 
     def add_stalls(self, source: Source) -> None:

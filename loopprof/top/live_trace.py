@@ -15,6 +15,7 @@ from loopprof.collectors.following import Follower
 from loopprof.collectors.model.lines import Record
 from loopprof.collectors.model.records import Footer, Header
 from loopprof.collectors.targets.selection import Selection
+from loopprof.collectors.tracers.interface import TraceSpec
 from loopprof.top.journal import Journal
 from loopprof.top.watch import Watch
 
@@ -37,7 +38,7 @@ class LiveTrace:
         self,
         selection: Selection,
         tracer_name: str | None,
-        budget: float | None,
+        template: TraceSpec,
         duration_s: float | None,
         journal: Journal | None,
     ) -> None:
@@ -52,7 +53,7 @@ class LiveTrace:
         self.failure: Exception | None = None
         self.stopped = self.ended = False
         self._journal = journal
-        self._follower = Follower(selection, tracer_name, budget, say=lambda _: None)
+        self._follower = Follower(selection, tracer_name, template, say=lambda _: None)
         self._thread = threading.Thread(target=self._trace)
         self._timer = threading.Timer(duration_s, self.stop) if duration_s else None
         self._attached_or_ended = threading.Event()

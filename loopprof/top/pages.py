@@ -5,20 +5,28 @@ from dataclasses import replace
 
 import msgspec
 
-from loopprof.collectors.words import UNKNOWN, count, duration, percent
-from loopprof.reports.loop_model import Finding, Listener, Loop
+from loopprof.collectors.words import UNKNOWN, count, duration, listed, percent, size
+from loopprof.reports.loop_model import Check, Finding, Listener, Loop
 from loopprof.reports.model import Group, Report, Syscall
+from loopprof.reports.request_model import Connections, Peer, Requests
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
 from loopprof.reports.text.flat_tables import flat_table
-from loopprof.reports.text.health_layout import listener_blocks, loop_blocks, stall_blocks
+from loopprof.reports.text.health_layout import (
+    account_blocks,
+    listener_blocks,
+    loop_blocks,
+    stall_blocks,
+)
 from loopprof.reports.text.layout import group_blocks, lay_out
+from loopprof.reports.text.request_layout import peer_blocks, request_blocks
+from loopprof.reports.text.verdict_layout import all_clear, episode_words
 from loopprof.top.history import SeenStall
-from loopprof.top.panes import Subject
+from loopprof.top.pane import Subject
 from loopprof.top.watch import Moment
 
 _KEYS = [
     ["Up, Down", "Move the cursor. Also j, k, Page Up, Page Down, Home and End"],
-    ["Tab", "Go to the next pane, or with Shift the one before"],
+    ["Tab", "Open the next pane, or with Shift the one before"],
     ["Enter", "Open the row: a finding's evidence, a stall's stack, a thread's calls"],
     ["s, r", "Sort the pane by its next column, or reverse it"],
     ["t", "Switch between calls, processes and threads"],
@@ -30,10 +38,11 @@ _KEYS = [
     ["q, Esc", "Go back. From the panes, q or Ctrl-C quits"],
 ]
 _TERMS = [
+    ["queued", "From a request's arrival to its read. Then come handling and sending"],
     ["% busy", "Time outside the wait. Its bars run from 0 to 100%, the latest last"],
     ["busy p99", "Of one turn of the loop: how long a ready event goes unseen"],
-    ["cpu wait", "Time that a loop had work, but no CPU"],
-    ["self", "CPU charged inside the call. `blocked` is the rest of its time"],
+    ["cpu wait", "Time that a loop had work, but no CPU. `no CPU` is its share"],
+    ["self", "CPU charged inside the call. `blocked` is the rest, less parked time"],
     ["-  ~", "Not measured by this tracer; estimated under --budget"],
 ]
 HELP: list[Block] = [
@@ -64,6 +73,10 @@ def _stall(seen: SeenStall) -> Iterator[Block]:
 def _finding(finding: Finding, moment: Moment) -> Iterator[Block]:
     yield Heading(f"{finding.severity.capitalize()}: {finding.id}")
     yield Paragraph(finding.summary)
+    if finding.episodes and not moment.report.sampling:
+        yield Paragraph(f"When: {listed(list(map(episode_words, finding.episodes[::-1])))}.")
+    for each in finding.consequences:
+        yield Paragraph(f"As a result ({each.id}): {each.summary}")
     yield Heading("Advice")
     yield Paragraph(finding.advice)
     rows = [_evidence_row(key, value) for key, value in finding.evidence.items()]
@@ -84,7 +97,11 @@ def _call(call: Syscall, report: Report) -> Iterator[Block]:
     table = flat_table(report, report.cpu, report.syscalls)
     yield replace(table, rows=[row for row in table.rows if row[-1] == call.name])
     figures = [duration(call.wall_ns), duration(call.wall_max_ns), count(call.bytes)]
-    yield Table(["wall", "longest", "bytes"], [figures], word_columns=0)
+    each = UNKNOWN if call.calls_per_request is None else f"{call.calls_per_request:,.2f}"
+    figures += [size(call.bytes_per_call), duration(call.parked_ns)]
+    figures += [each, duration(call.cpu_per_request_ns)]
+    columns = ["wall", "longest", "bytes", "bytes/call", "parked", "calls/req", "cpu/req"]
+    yield Table(columns, [figures], word_columns=0)
     yield from _counts("error", call.errors)
 
 
@@ -92,6 +109,33 @@ def _listener(listener: Listener) -> Iterator[Block]:
     yield from listener_blocks([listener])
     yield Paragraph(f"Held by pid {', '.join(map(str, listener.pids)) or UNKNOWN}.")
     yield from _counts("cause of drop", listener.drops_by_cause)
+
+
+def _connections(connections: Connections) -> Iterator[Block]:
+    yield Heading("Connections")
+    if states := [
+        [count(connections.states.get(state, 0)), count(max(peaks, default=0)), state]
+        for state, peaks in connections.timeline.items()
+    ]:
+        yield Table(["now", "at most", "TCP state"], states)
+    if processes := [
+        [count(each.open), count(each.limit), f"{each.name} ({each.pid})"]
+        for each in connections.descriptors
+    ]:
+        yield Table(["most descriptors", "limit", "process"], processes)
+    if sockets := [
+        [count(each.received), count(each.drops), each.address] for each in connections.datagrams
+    ]:
+        yield Table(["datagrams", "dropped", "address"], sockets)
+
+
+def _checks(checks: list[Check], report: Report) -> Iterator[Block]:
+    yield Heading("Checks")
+    if not report.findings:
+        yield Paragraph(all_clear(report))
+    ranked = sorted(checks, key=lambda check: ("fired", "skipped", "passed").index(check.status))
+    rows = [[check.id, check.status, check.reason or ""] for check in ranked]
+    yield Table(["rule", "status", "since"], rows, word_columns=3)
 
 
 def page_of(subject: Subject, moment: Moment) -> list[Block]:
@@ -102,7 +146,15 @@ def page_of(subject: Subject, moment: Moment) -> list[Block]:
         case SeenStall():
             return list(_stall(subject))
         case Loop():
-            return list(loop_blocks([subject]))
+            return [*loop_blocks([subject]), *account_blocks([subject])]
+        case Requests():
+            return list(request_blocks([subject]))
+        case Peer():
+            return list(peer_blocks([subject]))
+        case Connections():
+            return list(_connections(subject))
+        case list():
+            return list(_checks(subject, moment.report))
         case Syscall():
             return list(_call(subject, moment.report))
         case Group():

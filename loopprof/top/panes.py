@@ -1,57 +1,23 @@
 """What the live view shows of a moment: the report's tables, with what each row stands for."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal
-
-from loopprof.collectors.words import UNKNOWN, count, duration, percent, plural, ratio
-from loopprof.reports.analysis.flat import best_cpu_ns
+from loopprof.collectors.words import UNKNOWN, count, duration, percent, plural, ratio, size
+from loopprof.reports.analysis.flat import best_cpu_ns, unparked_ns
 from loopprof.reports.analysis.stalls import stall_cause
-from loopprof.reports.loop_model import Finding, Listener, Loop
+from loopprof.reports.loop_model import Listener, Loop
 from loopprof.reports.model import Group, Report, Syscall
-from loopprof.reports.text.document import Block, Table
+from loopprof.reports.text.document import Table
 from loopprof.reports.text.flat_tables import TRACER_LABEL, flat_table
-from loopprof.reports.text.health_layout import listener_blocks, loop_blocks
-from loopprof.reports.text.verdict_layout import all_clear
+from loopprof.reports.text.health_layout import listener_blocks, loop_blocks, loop_name
+from loopprof.top.account_pane import account_pane
+from loopprof.top.headline import calls_per_s, estimate
 from loopprof.top.history import HISTORY_S, Second, SeenStall
+from loopprof.top.pane import NO_BAR, SPARKLINE, Pane, PaneRow, SortKey, Tone, first_of, first_table
+from loopprof.top.traffic_panes import connections_pane, peers_pane, requests_pane
+from loopprof.top.verdict_pane import verdict_pane
 from loopprof.top.watch import Moment
 
-# The heading of the column that takes whatever width is spare.
-SPARKLINE = "busy, by second"
 _BARS = "▁▂▃▄▅▆▇█"
-NO_BAR = "·"
-
-Subject = Finding | Loop | Syscall | Group | Listener | SeenStall | None
-Tone = Literal["plain", "good", "warning", "critical"]
-SortKey = float | str | None
-
-
-@dataclass
-class PaneRow:
-    # The same from one second to the next.
-    identity: Hashable
-    cells: list[str]
-    subject: Subject = None
-    # By heading, for the columns that sort.
-    sort_keys: dict[str, SortKey] = field(default_factory=dict)
-    tone: Tone = "plain"
-
-
-@dataclass
-class Pane:
-    """Without columns it is prose, and each row is a label and a sentence or two."""
-
-    name: str
-    title: str
-    rows: list[PaneRow]
-    columns: list[str] = field(default_factory=list)
-    word_columns: int = 1
-    # What to say in place of no rows.
-    absence: str = "none"
-
-
-def _first_table(blocks: Iterable[Block]) -> Table:
-    return next(block for block in blocks if isinstance(block, Table))
+_GIST_CALLS = 4
 
 
 def _headings(table: Table, measure: str) -> list[str]:
@@ -63,59 +29,6 @@ def _unscaled(title: str, report: Report) -> str:
     return f"{title} (counts as sampled, not scaled)" if report.sampling else title
 
 
-def _estimate(report: Report, number: float | None) -> str:
-    return f"~{count(number)}" if report.sampling and number else count(number)
-
-
-def _per_s(report: Report, calls: Iterable[Syscall]) -> float | None:
-    return ratio(sum(call.calls for call in calls) * 1e9, report.duration_ns)
-
-
-def span_words(moment: Moment) -> str:
-    seconds = moment.report.duration_ns / 1e9
-    length = f"{seconds:,.0f} s" if seconds >= 0.95 else duration(moment.report.duration_ns)
-    return f"all {length}" if moment.span is None else f"last {length}"
-
-
-def target_words(moment: Moment, fallback: str) -> str:
-    target = moment.report.sources[-1].target
-    processes = target.processes
-    # A cgroup outlasts the processes that it had at first.
-    if target.cgroup or not processes:
-        return fallback
-    more = f" and {len(processes) - 1:,} more" if len(processes) > 1 else ""
-    return f"{processes[0].name} (pid {processes[0].pid}){more}"
-
-
-def totals_words(report: Report) -> str:
-    calls = _estimate(report, _per_s(report, report.syscalls))
-    cores = ratio(report.cpu.total_ns, report.duration_ns)
-    cpu = UNKNOWN if cores is None else f"{percent(cores)}% of a core"
-    corrected = "corrected" if report.correction and report.correction.applied else "not corrected"
-    sampled = f", {percent(report.observed_fraction)}% sampled" if report.sampling else ""
-    return f"{calls} calls/s, CPU {cpu}; {report.sources[-1].tracer}, {corrected}{sampled}"
-
-
-def _verdict_rows(moment: Moment) -> Iterator[PaneRow]:
-    report = moment.report
-    seen: list[Hashable] = []
-    for finding in report.findings:
-        label = f"{finding.severity.capitalize()}: {finding.id}"
-        # A process may have the same finding for several of its loops.
-        seen.append((finding.id, finding.pid))
-        identity = seen[-1], seen.count(seen[-1])
-        cells = [label, f"{finding.summary} {finding.advice}"]
-        yield PaneRow(identity, cells, finding, tone=finding.severity)
-    if not report.findings:
-        words = all_clear(report)
-        yield PaneRow("clear", ["", words], tone="good" if words.startswith("No prob") else "plain")
-    if report.lost:
-        lost = ", ".join(f"{count(n)} {why.replace('_', ' ')}" for why, n in report.lost.items())
-        yield PaneRow("lost", ["Incomplete", f"Lost: {lost}."], tone="warning")
-    for notice in moment.notices:
-        yield PaneRow(notice, ["Warning", notice], tone="warning")
-
-
 def sparkline(loop: Loop, seconds: list[Second]) -> str:
     """On a fixed scale, from idle to always busy. A second that was not measured is a dot."""
     shares = (None if loop.reason else second.get(loop.tids[0]) for second in seconds)
@@ -125,7 +38,7 @@ def sparkline(loop: Loop, seconds: list[Second]) -> str:
 
 
 def _loop_row(loop: Loop, moment: Moment) -> PaneRow:
-    busy, *others = _first_table(loop_blocks([loop])).rows[0]
+    busy, *others = first_table(loop_blocks([loop])).rows[0]
     sort_keys: dict[str, SortKey] = {
         "% busy": loop.utilization,
         "iterations": loop.iterations,
@@ -142,16 +55,23 @@ def _loop_row(loop: Loop, moment: Moment) -> PaneRow:
 def _loops(moment: Moment) -> Pane:
     pane = Pane("loops", _unscaled("Event loops", moment.report), [], absence="none seen")
     if loops := moment.report.loops:
-        table = _first_table(loop_blocks(loops[:1]))
+        table = first_table(loop_blocks(loops[:1]))
         pane.columns, pane.word_columns = [SPARKLINE, *_headings(table, "busy")], table.word_columns
         pane.rows = [_loop_row(loop, moment) for loop in loops]
+        busiest = max(loops, key=lambda loop: loop.utilization or 0)
+        busy = "" if busiest.utilization is None else f", {percent(busiest.utilization)}% busy"
+        words = f"{loop_name(busiest)}{busy}, {plural(busiest.iterations, 'iteration')}"
+        pane.gist = first_of(words, len(loops))
     return pane
+
+
+def _outside_calls_ns(report: Report, name: str) -> int | None:
+    return report.cpu.tracer_ns if name == TRACER_LABEL else report.cpu.user_ns
 
 
 def _call_sort_keys(report: Report, name: str, call: Syscall | None) -> dict[str, SortKey]:
     if not call:
-        self_ns = report.cpu.tracer_ns if name == TRACER_LABEL else report.cpu.user_ns
-        return {"self": self_ns, "name": name}
+        return {"self": _outside_calls_ns(report, name), "name": name}
     by_cpu = report.cpu.syscall_ns is not None
     self_ns = best_cpu_ns(call) if by_cpu else call.wall_ns
     return {
@@ -160,20 +80,48 @@ def _call_sort_keys(report: Report, name: str, call: Syscall | None) -> dict[str
         "errors": None if call.errors is None else sum(call.errors.values()),
         "cpu/call" if by_cpu else "wall/call": ratio(self_ns, call.calls),
         "p99": call.wall_p99_ns,
-        "blocked": call.blocked_ns,
+        "blocked": unparked_ns(call),
         "name": name,
     }
+
+
+def _per_request(report: Report, name: str, call: Syscall | None) -> dict[str, float | None]:
+    """The figures that the flat profile gains here, if they were measured."""
+    figures: dict[str, float | None] = {}
+    if requests := report.all_requests and report.all_requests.count:
+        figures["calls/req"] = call.calls_per_request if call else None
+        figures["cpu/req"] = (
+            call.cpu_per_request_ns if call else ratio(_outside_calls_ns(report, name), requests)
+        )
+    if any(each.bytes_per_call for each in report.syscalls):
+        figures["bytes/call"] = call.bytes_per_call if call else None
+    return figures
+
+
+def _per_request_cell(heading: str, figure: float | None) -> str:
+    if figure is None:
+        return ""
+    if heading == "calls/req":
+        return f"{figure:,.2f}"
+    return duration(figure) if heading == "cpu/req" else size(figure)
 
 
 def _calls(report: Report) -> Pane:
     table = flat_table(report, report.cpu, report.syscalls)
     calls = {call.name: call for call in report.syscalls}
     rows = []
-    for cells in table.rows:
-        name = cells[-1]
+    for *cells, name in table.rows:
         call = calls.get(name)
-        rows.append(PaneRow(name, cells, call, _call_sort_keys(report, name, call)))
-    return Pane("calls", "Flat profile", rows, table.columns, absence="no calls")
+        sort_keys = _call_sort_keys(report, name, call)
+        more = _per_request(report, name, call)
+        cells += (_per_request_cell(heading, figure) for heading, figure in more.items())
+        rows.append(PaneRow(name, [*cells, name], call, sort_keys | more))
+    columns = [*table.columns[:-1], *_per_request(report, "", None), "name"]
+    pane = Pane("calls", "Flat profile", rows, columns, absence="no calls")
+    pane.gist = ", ".join(f"{row.cells[0]}% {row.cells[-1]}" for row in rows[:_GIST_CALLS])
+    pane.expendable = ("cumulative", "p50", "±", "bytes/call", "cpu/req", "p99", "calls/req")
+    pane.expendable += ("blocked", "errors", "cpu/call", "wall/call")
+    return pane
 
 
 def _group_row(report: Report, group: Group) -> PaneRow:
@@ -185,12 +133,12 @@ def _group_row(report: Report, group: Group) -> PaneRow:
     errors = sum(sum((call.errors or {}).values()) for call in calls) if known else None
     number = group.pid if group.tid is None else group.tid
     name = group.name if number is None else f"{group.name} ({number})"
-    rate = _per_s(report, calls)
+    rate = calls_per_s(report, calls)
     cells = [
         percent(cores),
         percent(in_calls),
-        _estimate(report, rate),
-        _estimate(report, errors),
+        estimate(report, rate),
+        estimate(report, errors),
         calls[0].name if calls else UNKNOWN,
         name,
     ]
@@ -207,6 +155,7 @@ def _groups(moment: Moment) -> Pane:
         ["% core", "% in calls", "calls/s", "errors", "costliest", "name"],
         word_columns=2,
         absence="not told apart by this tracer" if report.groups is None else "none ran",
+        gist=count(len(report.groups or [])),
     )
 
 
@@ -226,11 +175,17 @@ def _listeners(report: Report) -> Pane:
     if not report.listeners:
         absence = "not measured" if report.listeners is None else "none"
         return Pane("listeners", "Listeners", [], absence=absence)
-    table = _first_table(listener_blocks(report.listeners))
+    table = first_table(listener_blocks(report.listeners))
     title = _unscaled("Listeners", report)
     pairs = enumerate(zip(report.listeners, table.rows, strict=True))
     rows = [_listener_row(listener, cells, number) for number, (listener, cells) in pairs]
-    return Pane("listeners", title, rows, _headings(table, "wait"), table.word_columns)
+    worst = max(report.listeners, key=lambda each: (each.drops, each.queue_max))
+    gist = first_of(
+        f"{worst.address}, {plural(worst.drops, 'drop')}, queue at most "
+        f"{count(worst.queue_max)} of {count(worst.backlog)}",
+        len(rows),
+    )
+    return Pane("listeners", title, rows, _headings(table, "wait"), table.word_columns, gist=gist)
 
 
 def _stall_row(seen: SeenStall) -> PaneRow:
@@ -247,24 +202,30 @@ def _stall_row(seen: SeenStall) -> PaneRow:
 
 
 def _stalls(moment: Moment) -> Pane:
+    rows = [_stall_row(seen) for seen in moment.stalls]
+    latest = [f"{lasted} at {at}, {cause}" for at, lasted, _, cause in (r.cells for r in rows[:1])]
     return Pane(
         "stalls",
         "Recent stalls",
-        [_stall_row(seen) for seen in moment.stalls],
+        rows,
         ["at", "lasted", "thread", "cause"],
         word_columns=2,
         absence="not measured" if moment.report.stalls is None else "none seen",
+        gist=first_of("".join(latest), len(rows)),
     )
 
 
 def panes_of(moment: Moment) -> list[Pane]:
     report = moment.report
-    title = f"Verdict: {plural(len(report.findings), 'finding')}" if report.findings else "Verdict"
     return [
-        Pane("verdict", title, list(_verdict_rows(moment))),
+        verdict_pane(moment),
+        requests_pane(report),
+        *([peers_pane(report.peers)] if report.peers else []),
         _loops(moment),
+        account_pane(report),
         _calls(report),
         *([_groups(moment)] if moment.by else []),
         _listeners(report),
+        *([] if report.requests is None else [connections_pane(report)]),
         _stalls(moment),
     ]

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from loopprof.collectors.output.file import OutputFile
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table, as_text
+from loopprof.top.headline import requests_words, span_words, target_words, totals_words
 from loopprof.top.live_trace import LiveTrace
-from loopprof.top.panes import SPARKLINE, Pane, panes_of, span_words, target_words, totals_words
+from loopprof.top.pane import SPARKLINE, Pane
+from loopprof.top.panes import panes_of
 from loopprof.top.sorting import Order, sorted_rows
 from loopprof.top.watch import USUAL_SPAN_S, Moment
 
@@ -35,6 +37,7 @@ def snapshot(moment: Moment, target: str) -> str:
     at = f"{moment.at.astimezone():%Y-%m-%d %H:%M:%S} " if moment.at else ""
     blocks: list[Block] = [
         Heading(f"== {at}{target_words(moment, target)}, {span_words(moment)}"),
+        Paragraph(requests_words(moment.report)),
         Paragraph(totals_words(moment.report)),
     ]
     return as_text([*blocks, *(block for pane in panes_of(moment) for block in _pane(pane))])

@@ -10,14 +10,29 @@ from loopprof.collectors.words import printable
 from loopprof.top import drawing
 from loopprof.top.drawing import BADGES, BOLD, PLAIN, REVERSE, Line, filled
 from loopprof.top.fitting import cut, share_out
-from loopprof.top.panes import Pane, Tone, span_words, target_words, totals_words
+from loopprof.top.headline import requests_words, span_words, target_words, totals_words
+from loopprof.top.pane import Pane, Tone
 from loopprof.top.view import Page, View
 
 # From these sizes on, the flat profile and the processes are both shown.
 WIDE_COLUMNS = 160
 TALL_LINES = 40
 _FLAT_PROFILE_COLUMNS = 96
+_ONE_LINE_TOTALS_COLUMNS = 140
 _MAIN_PANES = ("calls", "groups")
+# Side by side on a wide screen.
+_PAIRS = (("requests", "peers"), _MAIN_PANES, ("listeners", "connections"))
+_OPENING_ORDER = (
+    *("verdict", *_MAIN_PANES, "requests", "loops", "stalls"),
+    *("peers", "account", "listeners", "connections"),
+)
+# These count the title and the headings.
+_USEFUL_VERDICT_LINES = 4
+_USEFUL_TABLE_LINES = 5
+# What a table needs besides its title.
+_LEAST_OPEN_LINES = 2
+# Panes are set apart only if there are this many lines to spare for each.
+_LINES_FOR_SPACING = 2
 
 _PANE_KEYS = [
     ("?", "help"),
@@ -59,11 +74,14 @@ def _heading(view: View, target: str, width: int) -> list[Line]:
     right.append(Segment(f" {when} ", REVERSE))
     room = max(width - Segment.get_line_length(right), 0)
     title = cut(f" loopprof top: {printable(target)}", room)
-    totals = totals_words(moment.report) if moment else "Attached. No figures yet."
-    return [
-        [Segment(title + " " * (room - cell_len(title)), REVERSE + BOLD), *right],
-        [Segment(f" {totals}", PLAIN)],
-    ]
+    bar = [Segment(title + " " * (room - cell_len(title)), REVERSE + BOLD), *right]
+    if not moment:
+        return [bar, [Segment(" Attached. No figures yet.", PLAIN)]]
+    requests = Segment(f" {requests_words(moment.report)}", BOLD)
+    totals = Segment(f" {totals_words(moment.report)}", PLAIN)
+    if width >= _ONE_LINE_TOTALS_COLUMNS:
+        return [bar, [requests, Segment(";", PLAIN), totals]]
+    return [bar, [requests], [totals]]
 
 
 def _banner(banner: Banner, width: int) -> list[Line]:
@@ -85,15 +103,13 @@ def _bands(view: View, width: int) -> list[Band]:
     panes = {pane.name: pane for pane in view.panes}
     if view.zoomed:
         return [[(panes[view.cursor.pane], width)]]
-    if width < WIDE_COLUMNS or not all(name in panes for name in _MAIN_PANES):
-        return [[(pane, width)] for pane in view.panes]
-    left = max(width // 2, _FLAT_PROFILE_COLUMNS)
-    pair = [(panes["calls"], left), (panes["groups"], width - left - 1)]
-    return [
-        pair if pane.name == "calls" else [(pane, width)]
-        for pane in view.panes
-        if pane.name != "groups"
-    ]
+    bands = {pane.name: [(pane, width)] for pane in view.panes}
+    for first, second in _PAIRS if width >= WIDE_COLUMNS else ():
+        if first in panes and second in panes:
+            left = max(width // 2, _FLAT_PROFILE_COLUMNS if first == "calls" else 0)
+            bands[first] = [(panes[first], left), (panes[second], width - left - 1)]
+            del bands[second]
+    return list(bands.values())
 
 
 def _holds(band: Band, *names: str) -> bool:
@@ -114,15 +130,41 @@ def _draw_band(view: View, band: Band, height: int) -> list[Line]:
     return [list(chain(*parts)) for parts in zip(*drawn, strict=True)]
 
 
-def _panes(view: View, width: int, height: int) -> list[Line]:
-    bands = _bands(view, width)
-    # A tiny terminal loses panes from the bottom, but never the one with the cursor.
-    while len(bands) > 1 and sum(_height_range(band)[0] for band in bands) > height:
-        del bands[-2 if _holds(bands[-1], view.cursor.pane) else -1]
-    least, most = map(list, zip(*map(_height_range, bands), strict=True))
-    spacing = 1 if height >= min(sum(most) + len(bands), TALL_LINES - 6) else 0
+def _useful_height(band: Band) -> int:
+    least, most = _height_range(band)
+    first = band[0][0]
+    if first.name == "verdict":
+        least = _USEFUL_VERDICT_LINES + min(len(first.rows) - 1, 2)
+    elif first.name in _MAIN_PANES:
+        least = _USEFUL_TABLE_LINES
+    elif not first.columns:
+        least = most
+    return min(least, most)
+
+
+def _heights(bands: list[Band], cursor: str, room: int) -> list[int]:
+    """Each band has a line for its gist. As many as fit are opened, the cursor's first."""
+    least, most = [1] * len(bands), [1] * len(bands)
+    for name in cursor, *_OPENING_ORDER:
+        for index, band in enumerate(bands):
+            if not _holds(band, name):
+                continue
+            spare, useful = room - sum(least) + least[index], _useful_height(band)
+            if useful <= spare or (name in (cursor, "verdict") and _height_range(band)[0] <= spare):
+                least[index], most[index] = min(useful, spare), _height_range(band)[1]
     weights = [2 if _holds(band, "verdict", *_MAIN_PANES) else 1 for band in bands]
-    heights = share_out(height - spacing * len(bands), least, most, weights)
+    return share_out(room, least, most, weights)
+
+
+def _panes(view: View, width: int, height: int) -> list[Line]:
+    bands, cursor = _bands(view, width), view.cursor.pane
+    # A tiny terminal loses panes from the bottom, but never the one with the cursor.
+    while len(bands) > max(height - _LEAST_OPEN_LINES, 1):
+        del bands[-2 if _holds(bands[-1], cursor) else -1]
+    spacing = (
+        1 if height >= sum(map(_useful_height, bands)) + _LINES_FOR_SPACING * len(bands) else 0
+    )
+    heights = _heights(bands, cursor, height - spacing * len(bands))
     lines: list[Line] = []
     for band, band_height in zip(bands, heights, strict=True):
         lines += [[]] * spacing + _draw_band(view, band, band_height)

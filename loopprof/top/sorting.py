@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from loopprof.top.panes import Pane, PaneRow
+from loopprof.top.pane import Pane, PaneRow
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def next_order(pane: Pane, order: Order) -> Order:
 
 def descends(pane: Pane, order: Order) -> bool:
     is_name = any(isinstance(row.sort_keys.get(order.column or ""), str) for row in pane.rows)
-    return is_name == order.reverse
+    return (is_name or sorted_column(pane, order) in pane.least_first) == order.reverse
 
 
 def sorted_rows(pane: Pane, order: Order) -> list[PaneRow]:

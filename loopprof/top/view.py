@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.text.document import Block
 from loopprof.top.pages import HELP, page_of
-from loopprof.top.panes import Pane, panes_of
+from loopprof.top.pane import Pane
+from loopprof.top.panes import panes_of
 from loopprof.top.sorting import Order, next_order, sorted_rows
 from loopprof.top.watch import SPANS, USUAL_SPAN_S, Moment, Span, Watch
 

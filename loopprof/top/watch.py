@@ -8,15 +8,16 @@ from datetime import datetime
 
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.lines import Record
-from loopprof.collectors.model.profile import Profile, Source
-from loopprof.collectors.model.recent import Recent
+from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.records import Header, Interval
 from loopprof.collectors.symbols.function_names import function_names_line
 from loopprof.reports.analysis.build import build_report
+from loopprof.reports.analysis.episodes import WatchedProfile
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.model import Report
 from loopprof.top.history import History, Second, SeenStall
 from loopprof.top.journal import Journal
+from loopprof.watching import WatchedRecent
 
 # How many seconds the figures cover. None is all of them.
 Span = int | None
@@ -30,6 +31,7 @@ _SECOND_NS = 1_000_000_000
 class Moment:
     span: Span
     by: Grouping | None
+    start_ns: int
     end_ns: int
     at: datetime | None
     report: Report
@@ -44,8 +46,8 @@ class Watch:
     def __init__(self, journal: Journal | None = None) -> None:
         self._journal = journal
         self._lock = threading.Lock()
-        self._whole = Profile()
-        self._recent = Recent(LONGEST_SPAN_S)
+        self._whole = WatchedProfile()
+        self._recent = WatchedRecent(LONGEST_SPAN_S)
         self._history = History()
         # A new recording's first records. Until it has figures, the last ones should stay.
         self._opening: list[Record] = []
@@ -102,7 +104,7 @@ class Watch:
         if self._end_ns == self._told_ns or not (seconds or is_last):
             return False
         if seconds and (latest := self._recent.profile(seconds)):
-            self._history.add_seconds(latest, seconds)
+            self._history.add_seconds(latest.sources[0], seconds)
             self._charted_ns += seconds * _SECOND_NS
         # One more look, after the last, tells whether an ongoing stall was abandoned.
         if self._stalled_ns >= self._told_ns and (usual := self._recent.profile(USUAL_SPAN_S)):
@@ -111,7 +113,7 @@ class Watch:
         return True
 
     def _moment(self, span: Span, by: Grouping | None) -> Moment | None:
-        profile = self._whole if span is None else self._recent.profile(span)
+        profile = self._whole if span is None else self._recent.watched(span)
         if not profile or not any(source.duration_ns for source in profile.sources):
             return None
         report = build_report(profile, by if profile.measures("threads") else None)
@@ -120,6 +122,7 @@ class Watch:
         return Moment(
             span=span,
             by=by,
+            start_ns=profile.sources[0].first_start_ns or 0,
             end_ns=self._end_ns,
             at=profile.sources[-1].clock_time(self._end_ns),
             report=report,
