@@ -54,7 +54,7 @@ def measure(server: Server, *flags: str) -> None:
         seconds = "loopprof_recorded_seconds_total"
         return (last[name] - first[name]) / (last[seconds] - first[seconds])
 
-    print(" ".join(flags) or "no budget")
+    print(" ".join(flags) or "by default")
     print(f"  series           {last['series']}")
     for name, prefix in ("exporter", "process"), ("probe", "loopprof_probe"):
         cpu, memory = rate(f"{prefix}_cpu_seconds_total"), last[f"{prefix}_resident_memory_bytes"]
@@ -62,12 +62,15 @@ def measure(server: Server, *flags: str) -> None:
     print(f"  time observed    {rate('loopprof_observed_seconds_total'):.1%}")
     true_rate = served.replies * 1e9 / served.monotonic_ns
     print(f"  rate of sends    {rate('sends') / true_rate - 1:+.1%} against the server's own")
+    if "loopprof_requests_total" in last:
+        print(f"  rate of requests {rate('loopprof_requests_total') / true_rate - 1:+.1%}")
 
 
 def main() -> None:
-    load = LoadOptions(rate=REQUESTS_PER_S, duration_s=3 * SCRAPES * SCRAPE_INTERVAL_S)
+    load = LoadOptions(rate=REQUESTS_PER_S, duration_s=4 * SCRAPES * SCRAPE_INTERVAL_S)
     with running_server() as server, running_load(server.url, load):
         measure(server)
+        measure(server, "--no-requests")
         measure(server, "--budget", "1%")
 
 

@@ -57,12 +57,15 @@ def test_by_port_it_finds_the_new_server_while_a_child_of_the_old_one_lives(serv
 def test_by_pid_under_a_budget_hostile_names_stay_text_and_it_ends_with_its_target(service):
     service.start(b"<script>", b'a"b\\', b"a\nb", b"\x1b[2J", b"a\xff\xfeb", b'"} 1\nup{a="')
     with exporting("-p", service.pid, "--budget", "5%") as exporter:
-        exporter.await_scrape(lambda m: len(m.matching("loop_stalls_total")) == 7)
+        exporter.await_scrape(lambda m: len(m.matching("loop_iterations_total")) == 7)
         scrape = exporter.await_scrape(
             lambda m: m("observed_seconds_total") < m("recorded_seconds_total")
         )
         assert scrape("tracer_budget_ratio") == 0.05
-        assert scrape.labels("loop_stalls_total", "thread") > {
+        (serving,) = scrape.labels("loop_stalls_total", "thread")
+        assert serving.startswith("lp")
+        assert scrape("requests_total") is scrape("findings", finding="loop-stall") is None
+        assert scrape.labels("loop_iterations_total", "thread") > {
             "<script>",
             'a"b\\',
             r"a\nb",
@@ -117,7 +120,8 @@ def test_a_script_tracer_serves_only_what_it_measures(tracer, service):
         scrape = service.serve(13, exporter, total=13)
         assert scrape("tracer_info", tracer="bcc") == 1
         assert scrape("probe_cpu_seconds_total") > 0.1
-        assert scrape.labels("findings", "finding") == {"fd-limit"}
+        assert scrape.labels("findings", "finding") == {"fd-limit", "connection-churn"}
+        assert "loopprof_request" not in scrape.text
         assert "loopprof_listener" not in scrape.text
         assert scrape("loop_stalls_total") is None
         exporter.stop()
@@ -135,6 +139,7 @@ def test_a_port_in_use_is_explained_before_attaching():
     [
         (["--listen", ":19100"], "0.0.0.0:19100"),
         (["--tracer", "bcc", "--budget", "1%"], "too slow"),
+        (["--stall-threshold", "100"], "with its unit"),
         (["--tracer", "strace"], "no tracer named"),
     ],
 )

@@ -68,6 +68,8 @@ def test_promql_gives_the_known_counts_of_a_traced_nginx(root, tmp_path):
         assert query('loopprof_syscall_duration_seconds_count{syscall="writev"}') == 303
         assert query(f'loopprof_listener_accepts_total{{address="127.0.0.1:{nginx.port}"}}') == 101
         assert query('loopprof_listener_accept_wait_seconds_bucket{le="+Inf"}') == 101
+        assert query("loopprof_requests_total") == 303
+        assert 0 < query("histogram_quantile(0.99, loopprof_request_duration_seconds_bucket)") < 20
         median = 'histogram_quantile(0.5, loopprof_syscall_duration_seconds_bucket{role="send"})'
         assert 0 < query(median) < 1
         assert 0 < query('loopprof_loop_utilization_max_ratio{thread="nginx"}') < 1

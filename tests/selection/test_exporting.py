@@ -26,4 +26,5 @@ def test_it_awaits_a_service_and_misses_nothing_of_its_restart(cgroups, start_co
         service.serve(11, exporter, total=18)
         scrape = exporter.await_scrape(lambda m: m("listener_backlog_connections") == 4)
         assert (scrape("target_up"), scrape("recordings_total")) == (1, 1)
+        exporter.await_scrape(lambda m: m("requests_total") == 18)
         assert exporter.stop() == ""

@@ -11,7 +11,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from corpus.programs import Program, serving
 from support.cli import LOOPPROF, assert_refused, run
+from support.clients import Clients
 from support.processes import has_ended
 from support.servers import free_port
 
@@ -59,6 +61,38 @@ def test_a_duration_ends_it_under_a_budget_too(start_target):
     result = run("top", "-p", start_target("traffic").pid, "-d", "0.3", "--budget", "5%")
     assert result.returncode == 0, result.stderr
     assert "% sampled" in result.stdout
+    assert "Requests not measured under --budget" in result.stdout
+
+
+def last_snapshot(server, load, *flags):
+    """Of all that the clients did, which is returned too."""
+    with Clients(server.address, *load) as clients, attached("-p", server.pid, *flags) as top:
+        clients.run(5)
+        figures = clients.finish()
+        server.process.terminate()
+        text, _ = top.communicate()
+    return " ".join(text.rpartition("== ")[2].split()), figures
+
+
+def test_a_proxys_requests_are_counted_and_its_slow_upstream_is_named(tmp_path):
+    proxy = Program("nginx", "proxy,keepalive", upstream=Program("asyncio", "backend", 100))
+    with serving(proxy, tmp_path) as server:
+        text, (figures,) = last_snapshot(server, [server.load(requests=9)])
+    assert figures.count == 36
+    assert re.search(rf"unanswered address 36 [^:]* {server.address_text} Peers", text)
+    assert re.search(rf"unanswered address 36 [^:]* {server.upstream.address_text}", text)
+    assert re.search(rf"slow-upstream\. .*The peer {server.upstream.address_text}", text)
+    assert re.search(r"Loop time % waiting .* nginx \(\d+\) Flat profile .* calls/req", text)
+
+
+def test_a_shared_loops_stalls_show_at_a_lower_threshold_and_without_requests(tmp_path):
+    with serving(Program("tokio", "sleep", 70), tmp_path) as server:
+        slow = server.load(request=b"slow\n", requests=2, start_s=0.2, think_s=0.2)
+        load = [slow, server.load(requests=100, think_s=0.005)]
+        text, _ = last_snapshot(server, load, "--stall-threshold", "20ms", "--no-requests")
+    assert "Requests not measured under --no-requests" in text
+    assert "Warning: loop-stall" in text
+    assert re.search(r"Recent stalls .* tokio\S* \(\d+\) blocked in clock_nanosleep", text)
 
 
 def test_it_follows_a_restart_until_the_pipe_closes(start_command):
@@ -117,4 +151,5 @@ def test_a_closed_standard_output_is_refused(start_target):
 
 def test_what_cannot_work_is_refused():
     assert_refused(run("top", "-p", "1", "-d", "0"), 2, "-d takes")
+    assert_refused(run("top", "-p", "1", "--stall-threshold", "5"), 2, "with its unit")
     assert_refused(run("top", "--port", free_port()), 1, "port")

@@ -5,6 +5,9 @@ import pytest
 from loopprof import api
 from loopprof.collectors.model.recent import Recent
 from loopprof.reports.analysis.build import build_report
+from loopprof.reports.analysis.episodes import WatchedProfile
+from loopprof.reports.analysis.findings.scene import Scene
+from loopprof.watching import WatchedRecent
 from support.calibrations import calibration
 from support.profiles import (
     FOOTER,
@@ -61,6 +64,28 @@ def test_a_finding_passes_with_its_cause():
         "fd-limit"
     ]
     assert not build_report(following(records, 2).profile()).findings
+
+
+@pytest.mark.parametrize("step_ns", [SECOND_NS, SECOND_NS // 2])
+def test_quiet_stretches_are_judged_once_and_the_verdict_is_the_same(step_ns, monkeypatch):
+    failing = thread(calls={"accept4": [9, 9, 900, 900, 100, 0, {"EMFILE": 9}]})
+    recent = WatchedRecent(20)
+    records = [header(roles={"accept4": "accept"})]
+    for at_ns in range(0, 30 * SECOND_NS, step_ns):
+        times = {"start_ns": START_NS + at_ns, "end_ns": START_NS + at_ns + step_ns}
+        row = failing if at_ns // SECOND_NS in (5, 14, 15, 25) else thread()
+        records.append(interval(0, row, covered_ns=step_ns, **times))
+    for record in decoded(records):
+        recent.add(record)
+    judged = []
+    with monkeypatch.context() as patch:
+        set_up = Scene.__post_init__
+        patch.setattr(Scene, "__post_init__", lambda scene: judged.append(set_up(scene)))
+        watched = recent.watched()
+    assert len(judged) == 3
+    report = build_report(watched)
+    assert report == build_report(recent.profile(kind=WatchedProfile))
+    assert [(e.start_s, e.end_s) for e in report.findings[0].episodes] == [(14, 16), (25, 26)]
 
 
 def test_an_interval_longer_than_the_span_is_kept():
