@@ -55,6 +55,8 @@ class Ledger:
 
     def _series(self, metric: Metric, labels: Labels) -> _Series:
         known = self._metrics.setdefault(metric, {})
+        if series := known.get(labels):
+            return series
         # The text format lets an escape through, and people read it with curl.
         labels = tuple(map(printable, labels))
         if labels not in known and len(known) >= metric.max_label_sets:

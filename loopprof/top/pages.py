@@ -111,6 +111,17 @@ def _listener(listener: Listener) -> Iterator[Block]:
     yield from _counts("cause of drop", listener.drops_by_cause)
 
 
+def _split(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Ends a table after its latencies and begins another, so that a narrow page loses nothing."""
+    for block in blocks:
+        if isinstance(block, Table):
+            at = block.columns.index("max") + 1
+            yield Table(block.columns[:at], [row[:at] for row in block.rows], word_columns=0)
+            yield Table(block.columns[at:], [row[at:] for row in block.rows])
+        else:
+            yield block
+
+
 def _connections(connections: Connections) -> Iterator[Block]:
     yield Heading("Connections")
     if states := [
@@ -148,9 +159,9 @@ def page_of(subject: Subject, moment: Moment) -> list[Block]:
         case Loop():
             return [*loop_blocks([subject]), *account_blocks([subject])]
         case Requests():
-            return list(request_blocks([subject]))
+            return list(_split(request_blocks([subject])))
         case Peer():
-            return list(peer_blocks([subject]))
+            return list(_split(peer_blocks([subject])))
         case Connections():
             return list(_connections(subject))
         case list():
