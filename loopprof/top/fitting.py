@@ -42,7 +42,7 @@ class Columns:
         self._first_word = len(headings) - word_columns
         self._widths = {index: self._natural(index, rows) for index in range(len(headings))}
         for heading in expendable or _EXPENDABLE:
-            if self._spare(width) < 0:
+            if self._spare(width) < 0 and heading != headings[-1]:
                 self._widths = {i: w for i, w in self._widths.items() if headings[i] != heading}
         last = len(headings) - 1
         spare = self._spare(width) - max(self._widths[last] - _LEAST_NAME_CELLS, 0)
