@@ -109,11 +109,14 @@ class Tally:
 TallyKey = tuple[int, int | None, int | None, bool]
 
 
+def _tally_key(stall: StallRecord) -> TallyKey:
+    return stall.pid, None if stall.shared else stall.tid, stall.loop, stall.divided
+
+
 def _tally(tallies: dict[TallyKey, Tally], stalls: list[StallRecord]) -> None:
     for stall in sorted(stalls, key=lambda stall: stall.start_ns):
-        key = stall.pid, None if stall.shared else stall.tid, stall.loop, stall.divided
         if stall.is_own_fault:
-            tallies.setdefault(key, Tally(stall)).add(stall)
+            tallies.setdefault(_tally_key(stall), Tally(stall)).add(stall)
 
 
 def _gravity(stall: StallRecord) -> tuple[bool, bool, int]:
@@ -132,9 +135,10 @@ class WorstStalls:
     _by_start: dict[tuple[int, int], StallRecord] = field(default_factory=dict)
     _latest: list[StallRecord] = field(default_factory=list)
     _tallies: dict[TallyKey, Tally] = field(default_factory=dict)
+    _with_unfinished: list[Tally] | None = None
 
     def add(self, stalls: list[StallRecord]) -> None:
-        self._latest = stalls
+        self._latest, self._with_unfinished = stalls, None
         if not stalls:
             return
         self._by_start.update({(stall.tid, stall.start_ns): stall for stall in stalls})
@@ -158,7 +162,13 @@ class WorstStalls:
 
     def tallies(self) -> list[Tally]:
         """Of those that were the loop's own fault."""
-        unfinished = [stall for stall in self._latest if not _is_certain(stall)]
-        tallies = copy.deepcopy(self._tallies) if unfinished else self._tallies
-        _tally(tallies, unfinished)
-        return list(tallies.values())
+        if self._with_unfinished is None:
+            unfinished = [stall for stall in self._latest if not _is_certain(stall)]
+            keys = set(map(_tally_key, unfinished))
+            tallies = {
+                key: copy.deepcopy(tally) if key in keys else tally
+                for key, tally in self._tallies.items()
+            }
+            _tally(tallies, unfinished)
+            self._with_unfinished = list(tallies.values())
+        return self._with_unfinished

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from loopprof.collectors.model.listeners import ListenerSums
-from loopprof.collectors.model.loops import LoopSums
+from loopprof.collectors.model.loops import LoopCounts, LoopSums
 from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.stalls import StallRecord
 from loopprof.collectors.model.sums import sum_of
@@ -19,6 +19,11 @@ HANDED_AROUND = "several threads take turns to wait, so no one thread's time is 
 PARKED = "a helper thread sleeps outside its wait, as one in a pool does when it has no work"
 # A loop that never sleeps, and answers this often, is meant to be so.
 _BUSY_POLL_REPLIES_PER_S = 5
+
+
+def _is_pooled(counts: LoopCounts) -> bool:
+    """It takes a client or a few at a time, and others may be there to take the next."""
+    return 2 * counts.pooled_waits > counts.iterations
 
 
 @dataclass
@@ -62,7 +67,7 @@ class LoopThreads:
     @property
     def key(self) -> tuple[int, int | None]:
         """The same in every stretch of a recording."""
-        return self.pid, self.id or self.tids[0]
+        return self.pid, self.id or (None if self.handed_around else self.tids[0])
 
     @property
     def is_ring(self) -> bool:
@@ -95,12 +100,13 @@ class LoopThreads:
 
     @property
     def is_pooled(self) -> bool:
-        """It takes a client or a few at a time, and others may be there to take the next."""
-        return 2 * self.counts.pooled_waits > self.counts.iterations
+        return _is_pooled(self.counts)
 
-    @property
+    @cached_property
     def workers(self) -> list[tuple[Thread, LoopSums]]:
         """Go's monitor thread looks into the wait too, and naps in between."""
+        if not self.handed_around:
+            return self.parts
         return [
             (thread, sums)
             for thread, sums in self.parts
@@ -108,7 +114,7 @@ class LoopThreads:
             or sums.counts.idle_ns
             or sums.counts.socket_reads
             or sums.counts.socket_writes
-            or not self.handed_around
+            or not thread.total_calls
         ]
 
     @cached_property
@@ -224,6 +230,8 @@ def loops_in(source: Source) -> list[LoopThreads]:
     for index, (thread, sums) in enumerate(parts):
         # poll, select and signals have no wait object but the thread.
         wait_object = sums.id or (-1 - index if sums.fd is None else f"fd {sums.fd}")
+        if not sums.id and (_is_pooled(sums.counts) or sums.counts.parked_ns):
+            wait_object = "pool"
         members[thread.pid, sums.mechanism, wait_object].append((thread, sums))
     loops = [LoopThreads(source, own[0][0].pid or 0, own) for own in members.values()]
     _mark_serving(source, loops)

@@ -49,7 +49,7 @@ def stall_cause(stall: Stall) -> str:
     if stall.kind == "waiting-to-run" and stall.cpu_ns > stall.duration_ns / 4:
         return "computing and waiting to run"
     if culprit_of(stall):
-        cause = "blocked" if stall.kind == "blocked" else "running"
+        cause = "running" if stall.kind == "computing" else cause
         return f"{cause} in {stall.call}" + (f" on {stall.object}" if stall.object else "")
     return cause
 

@@ -31,6 +31,8 @@ _LATENCY_NOISE = {
 # about this, and a percentile that crosses into the next bucket jumps by up to a sixteenth.
 _LEAST_LATENCY_NS = 200_000
 _LEAST_PERCENTILE_SHARE = 0.07
+# Of runs that are too short to even out the machine.
+_STEADY_RUN_NS = 10_000 * _MS
 _CPU_NOISE_SHARE = 0.5
 # On a busy machine, caches are cold and a request may queue for a few of a neighbour's time slices.
 _BUSY_CPU_NOISE_SHARE = 2.0
@@ -197,12 +199,14 @@ class Judge:
             return None
         if all(run.busy_polls for run in runs):
             return "a loop that never sleeps takes whatever CPU the machine has to spare"
+        if all(run.duration_ns >= _STEADY_RUN_NS for run in runs):
+            return None
         before, after = min(rises, key=lambda pair: pair[1] / max(pair[0], 1))
         extra_cores = _cores(self.after.runs) * (1 - before / after)
         share = _BUSY_CPU_NOISE_SHARE if self.met_a_neighbour else _CPU_NOISE_SHARE
         if after <= before * (1 + share) or extra_cores <= _CPU_NOISE_CORES:
             return (
-                f"single runs may differ by {share:.0%}, or by "
+                f"short single runs may differ by {share:.0%}, or by "
                 f"{percent(_CPU_NOISE_CORES)}% of a core. Repeat the runs, or give --threshold"
             )
         return None

@@ -9,6 +9,7 @@ from loopprof.reports.text import fleet
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
 
 MAX_ADDRESSES = 12
+MAX_NOTES = 4
 TURNS_NOTE = (
     "A request is one turn on a connection: pipelined or multiplexed ones count as one, and each "
     "round of a TLS handshake counts too."
@@ -93,6 +94,7 @@ def request_blocks(rows: list[Requests], most: int = MAX_ADDRESSES) -> Iterator[
         refusals = [plural(row.refusals, "refusal")] if row.refusals else []
         if notes := [*_notes(row, "request"), *refusals, *filter(None, [row.reason])]:
             sentences.append(f"{row.address}: {'; '.join(notes)}.")
+    del sentences[MAX_NOTES:]
     if any(row.count for row in rows):
         sentences.append(TURNS_NOTE)
     if sentences:
@@ -123,7 +125,7 @@ def peer_blocks(peers: list[Peer], most: int = MAX_ADDRESSES) -> Iterator[Block]
         if notes := [*_notes(peer, "exchange"), *errors]:
             sentences.append(f"{peer.address}: {'; '.join(notes)}.")
     if sentences:
-        yield Paragraph(" ".join(sentences))
+        yield Paragraph(" ".join(sentences[:MAX_NOTES]))
 
 
 def connection_words(connections: Connections) -> str:

@@ -17,9 +17,11 @@ STARVED_NS_PER_SWITCH = 250_000
 
 def _find(scene: Scene) -> Iterator[Fault]:
     for loop in scene.serving_loops:
-        delay_ns = loop.counts.run_delay_ns - loop.counts.throttled_ns
-        if delay_ns < STARVED_LEAST_NS:
+        if loop.counts.run_delay_ns < STARVED_LEAST_NS:
             continue
+        delay_ns = sum(
+            each.counts.run_delay_ns - each.counts.throttled_ns for _, each in loop.workers
+        )
         # A loop that computes for itself, and whose clients lose nothing, harms nobody.
         if loop.requests and loop.queue_length < STARVED_QUEUE:
             continue
@@ -27,6 +29,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
         is_proven = delay_ns >= loop.cpu_ns and loop.queue_length >= 1
         switches = 0 if is_proven else sum(thread.switches for thread in loop.threads)
         enough_ns = max(
+            STARVED_LEAST_NS,
             STARVED_SHARE_OF_TIME * scene.source.covered_ns,
             STARVED_SHARE_OF_CPU * loop.cpu_ns,
             STARVED_NS_PER_SWITCH * switches,

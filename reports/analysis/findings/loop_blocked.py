@@ -90,7 +90,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
         )
         share = worst.blocked_ns / covered_ns
         extent = (
-            f"for {duration(worst.blocked_ns)} of {duration(covered_ns)}"
+            f"for {duration(worst.blocked_ns)} between them, in {duration(covered_ns)}"
             if loop.handed_around
             else f"{percent(share)}% of the time"
         )
