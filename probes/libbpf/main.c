@@ -49,6 +49,7 @@ static void record(const struct options *options, const struct targets *targets,
 {
     output_start();
     survey_start(tracer);
+    tracer_hear_other_streams(tracer);
     /* The first snapshot finds the calls that threads are in; the second is the baseline. */
     listeners_start(snapshot_take(tracer));
     uint64_t start_ns = snapshot_take(tracer)->taken_ns;

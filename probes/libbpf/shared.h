@@ -15,6 +15,8 @@ enum {
     NAME_BYTES = 16,
     CENSUS_BUCKETS = 4096,
     KNOWN_MEDIA = 256,
+    KNOWN_LOGS = 4096,
+    PORT_BUCKETS = 2048,
 };
 
 /* 16 buckets to a power of two put a bucket's middle within 3.2% of any value in it. */
@@ -60,6 +62,7 @@ struct settings {
     __u32 connect_number;
     __u32 jiffy_ns;
     __u64 stall_ns;
+    __u8 logs[KNOWN_LOGS]; /* to base 2, rounded down */
     __u8 traits[ABI_COUNT][MAX_NUMBER];
 };
 
@@ -73,8 +76,9 @@ struct globals {
     struct call_id calls[MAX_CALLS];
     __u32 pid_level; /* the depth of the probe's pid namespace */
     __u64 pid_namespace;
-    __u32 follows_turns; /* set once every program is attached, so that no turn is half seen */
-    __u32 generation;    /* changes when what a thread knows of its wait object may be stale */
+    __u32 follows_turns;     /* set once every program is attached, so that no turn is half seen */
+    __u32 has_other_streams; /* than TCP. Only then do we have every socket tell of arrivals */
+    __u32 generation;        /* changes when what a thread knows of its wait object may be stale */
     /* How many of each were ever handed out, past the reserved ones. May overshoot the limit. */
     __u64 calls_used, threads_used, cells_used, histograms_used;
     __u64 seeded_threads;
@@ -83,6 +87,8 @@ struct globals {
     __u64 endpoints_used[3], pollers_made;
     /* How many threads have a state, by process. It rules out the rest with no helper call. */
     __u32 census[CENSUS_BUCKETS];
+    /* Those that a connection of ours has had. They rule out most packets with no lookup. */
+    __u8 served_ports[PORT_BUCKETS], peer_ports[PORT_BUCKETS];
     /* Each is the address of a table of file operations, with a medium in its spare low bits. */
     __u64 known_media[KNOWN_MEDIA];
 };

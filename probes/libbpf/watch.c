@@ -10,12 +10,12 @@
 /* How soon we notice that the last target has gone. */
 static const uint64_t EXIT_CHECK_NS = 50 * NS_PER_MS;
 
-const char *watch_until(uint64_t deadline_ns, const struct options *options,
-                        const struct tracer *tracer)
+const char *watch_until(uint64_t deadline_ns, const struct options *options, struct tracer *tracer)
 {
     do {
         bool all_exited = !options->cgroup && tracer->globals->live_threads <= 0;
         uint64_t until_ns = MIN(deadline_ns, monotonic_ns() + EXIT_CHECK_NS);
+        tracer_hear_other_streams(tracer);
         stalls_collect(tracer, until_ns);
         listeners_sample();
         /* Pause once more after the last exit, while the kernel tears the process down. */

@@ -4,5 +4,4 @@
 #include "loader/tracer.h"
 
 /* Returns why the recording must end, or NULL at `deadline_ns`. */
-const char *watch_until(uint64_t deadline_ns, const struct options *options,
-                        const struct tracer *tracer);
+const char *watch_until(uint64_t deadline_ns, const struct options *options, struct tracer *tracer);

@@ -105,7 +105,8 @@ int on_enter(__u64 *args)
     struct connection *connection = 0;
     if (is_sending(part))
         connection = prepare_send(task, state, regs, part);
-    else if (part == PART_CONNECT || part == PART_CLOSE)
+    else if (part == PART_CONNECT ||
+             (part == PART_CLOSE && (int)argument(regs, 0) == state->loop.fd))
         begin_work(task, state, regs, part);
     /* The clock is read last here and first on return, to keep our own work out of the time. */
     state->running_ns = state->entered_ns = bpf_ktime_get_ns();

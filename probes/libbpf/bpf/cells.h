@@ -80,9 +80,9 @@ static __always_inline __u32 cell_index_for(struct task_struct *task, struct thr
 }
 
 /* Free of branches, which would be mispredicted and would multiply the verifier's work. */
-static __always_inline __u64 bucket_of(__u64 ns)
+VERIFIED_ONCE long log2_of(__u64 rest)
 {
-    __u64 rest = ns >> HISTOGRAM_BITS, shift = 0;
+    __u64 shift = 0;
 #pragma unroll
     for (int step = 5; step >= 0; step--) {
         __u64 excess = ((1ULL << (1 << step)) - 1) - rest;
@@ -91,6 +91,15 @@ static __always_inline __u64 bucket_of(__u64 ns)
         rest >>= bits;
         shift += bits;
     }
+    return shift;
+}
+
+/* The next reading of the clock waits for all that went before, so a brief call has a table. */
+static __always_inline __u64 bucket_of(__u64 ns)
+{
+    __u64 rest = ns >> HISTOGRAM_BITS;
+    barrier_var(rest);
+    __u64 shift = rest < KNOWN_LOGS ? settings.logs[rest] : (__u64)log2_of(rest);
     __u64 bucket = (shift << HISTOGRAM_BITS) + (ns >> shift);
     barrier_var(bucket);
     return bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1;

@@ -57,6 +57,7 @@ VERIFIED_ONCE int end_handshake(__u64 sock, bool is_established)
         return 0;
     __u32 error = BPF_CORE_READ((struct sock *)sock, sk_err);
     if (is_established) {
+        note_peer_port((struct sock *)sock);
         connection->sent_seq = TCP(sock, write_seq);
         finish_connect(connection);
     } else if (error || !connection->in_connect) {

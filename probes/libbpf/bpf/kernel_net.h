@@ -43,6 +43,9 @@ struct sock {
     struct sock_common __sk_common;
     struct sk_buff_head sk_receive_queue;
     struct socket *sk_socket;
+    struct {
+        int owned;
+    } sk_lock;
     int sk_err;
     __u16 sk_protocol, sk_type;
     __u32 sk_ack_backlog, sk_max_ack_backlog;

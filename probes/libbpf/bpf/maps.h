@@ -86,7 +86,8 @@ struct thread_state {
     __u16 cell_of_call[MAX_CALLS];
 };
 
-const volatile struct settings settings;
+/* In a section of its own, since a compiler may put its own constants in .rodata. */
+const volatile struct settings settings SEC(".rodata.settings");
 struct globals globals; /* the only variable: the loader maps it from the start of .bss */
 
 struct {

@@ -10,12 +10,12 @@ static __always_inline void note_early_arrival(__u64 sock)
         *early = (struct early_arrival){sock, bpf_ktime_get_ns()};
 }
 
-static __always_inline void note_arrival(struct connection *connection)
+static __always_inline void note_arrival(struct connection *connection, bool is_first)
 {
     __u64 now_ns = bpf_ktime_get_ns();
     connection->last_arrival_ns = now_ns;
-    if (!connection->first_unread_ns)
-        connection->first_unread_ns = now_ns;
+    if (is_first)
+        connection->first_arrival_ns = now_ns;
 }
 
 /* It comes before the bytes can be read, and before their ACK overwrites the time of our last. */
@@ -30,17 +30,23 @@ int on_segment(__u64 *args)
     __u32 length = end_seq - *(__u32 *)(notes + bpf_core_field_offset(layout->seq));
     if (length <= (notes[bpf_core_field_offset(layout->tcp_flags)] & TCP_FLAG_FIN))
         return 0;
-    struct connection *connection = connection_at((__u64)sock);
+    struct sock_common *common = &sock->__sk_common;
+    bool may_be_ours = globals.served_ports[common->skc_num % PORT_BUCKETS] |
+                       globals.peer_ports[common->skc_dport % PORT_BUCKETS];
+    struct connection *connection = may_be_ours ? connection_at((__u64)sock) : 0;
     if (!connection && sock->sk_socket)
         return 0;
     struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sock);
     if (!tcp || (__s32)(end_seq - tcp->rcv_nxt) <= 0)
         return 0;
+    bool is_first = tcp->rcv_nxt == tcp->copied_seq;
     if (connection && connection->is_tcp) {
         if (connection->held_since_ns)
             settle_hold(as_number(sock), false);
-        note_arrival(connection);
-    } else if (tcp->rcv_nxt == tcp->copied_seq) {
+        /* Bytes that waited for a read to end must not hide those that it has just taken. */
+        note_arrival(connection,
+                     is_first && !(sock->sk_lock.owned && fresh_arrival_ns(connection)));
+    } else if (is_first) {
         note_early_arrival(as_number(sock));
     }
     return 0;
@@ -53,18 +59,12 @@ int on_data_ready(__u64 *args)
     struct sock *sock = (struct sock *)args[0];
     if (sock->sk_protocol == IPPROTO_TCP || sock->sk_type == SOCK_DGRAM)
         return 0;
-    if (!sock->sk_socket) {
-        if (sock->sk_receive_queue.qlen == 1)
-            note_early_arrival(as_number(sock));
-        return 0;
-    }
-    struct connection *connection = connection_at((__u64)sock);
-    if (!connection)
-        return 0;
-    note_arrival(connection);
-    fence();
-    if (!READ_ONCE(sock->sk_receive_queue.qlen))
-        connection->first_unread_ns = 0;
+    __u32 queued = sock->sk_receive_queue.qlen;
+    struct connection *connection = sock->sk_socket ? connection_at((__u64)sock) : 0;
+    if (connection)
+        note_arrival(connection, queued == 1);
+    else if (!sock->sk_socket && queued == 1)
+        note_early_arrival(as_number(sock));
     return 0;
 }
 

@@ -40,6 +40,7 @@ VERIFIED_ONCE int survey_listener(__u64 address, __u32 slot)
     if (!endpoint)
         return 0;
     endpoint->state.listeners++;
+    globals.has_other_streams |= !is_tcp(sock);
     endpoint->pid = endpoint->pid ?: pid_of_slot(slot);
     if (COMMON(sock, skc_family) == AF_UNIX) {
         endpoint->state.backlogged += BPF_CORE_READ(sock, sk_receive_queue.qlen);
@@ -87,6 +88,7 @@ VERIFIED_ONCE int survey_stream(__u64 address)
     if (!connection || !endpoint || !survey)
         return 0;
     endpoint->state.open++;
+    globals.has_other_streams |= !connection->is_tcp && connection->side == SIDE_ACCEPTED;
     if (connection->is_tcp && COMMON(sock, skc_state) == TCP_CLOSE_WAIT) {
         endpoint->state.close_wait++;
         endpoint->state.forgotten += is_forgotten(sock, connection);
@@ -97,7 +99,7 @@ VERIFIED_ONCE int survey_stream(__u64 address)
     __u32 phase = READ_ONCE(connection->phase);
     if (has_sent && phase != PHASE_CONNECTING &&
         phase != (is_served ? PHASE_ANSWERING : PHASE_ASKED) &&
-        (connection->first_unread_ns || phase == PHASE_ASKED)) {
+        (fresh_arrival_ns(connection) || phase == PHASE_ASKED)) {
         endpoint->state.unseen++;
         return 0;
     }

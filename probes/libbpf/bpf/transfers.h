@@ -28,12 +28,17 @@ VERIFIED_ONCE int count_receive(__u64 file, __u64 amount, bool is_bytes, __u32 i
         __sync_fetch_and_add(&connection->datagrams, is_bytes ? 1 : amount);
         return TRANSFER_OF_DATAGRAM;
     }
+    if (!connection->is_tcp && !globals.has_other_streams)
+        globals.has_other_streams = true;
     if (is_bytes)
         count_at(connection->endpoint, ENDPOINT_BYTES_IN, amount);
-    /* With none unread, these are bytes that the last read left, or that came during it. */
+    /* With no fresh arrival, these are bytes that the last read left, or that came during it. */
     __u64 last_ns = connection->last_arrival_ns ?: now_ns;
-    __u64 first_ns = connection->first_unread_ns ?: connection->is_tcp ? last_ns : now_ns;
-    connection->first_unread_ns = 0;
+    __u64 first_ns = fresh_arrival_ns(connection);
+    if (first_ns)
+        connection->read_arrival_ns = first_ns;
+    else
+        first_ns = connection->is_tcp ? last_ns : now_ns;
     if (connection->side == SIDE_OPENED) {
         answer(sock, connection, first_ns, greatest(first_ns, last_ns));
         return TRANSFER_ON_CONNECTION;
@@ -150,8 +155,8 @@ static __always_inline void count_transfer(struct thread_state *state, __u64 *co
     }
 }
 
-static __noinline void note_send(struct thread_state *state, const struct cell *cell, int fd,
-                                 long result, __u64 now_ns)
+static __always_inline void note_send(struct thread_state *state, const struct cell *cell, int fd,
+                                      long result, __u64 now_ns)
 {
     bool is_reply =
         state->sending.sock && end_send(state, result, cell->traits & TRAIT_RETURNS_BYTES, now_ns);
@@ -190,10 +195,10 @@ static __always_inline bool only_peeks(struct pt_regs *regs, enum part part)
     return flags & (MSG_PEEK | MSG_ERRQUEUE);
 }
 
-static __noinline void note_receive(struct task_struct *task, struct thread_state *state,
-                                    const struct cell *cell, long result, __u64 now_ns)
+static __always_inline void note_receive(struct task_struct *task, struct thread_state *state,
+                                         struct pt_regs *regs, const struct cell *cell, long result,
+                                         __u64 now_ns)
 {
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     struct loop *loop = loop_at(state->slot);
     enum part part = part_of(cell);
     bool is_followed = result > 0 && globals.follows_turns && !only_peeks(regs, part);

@@ -23,27 +23,37 @@ enum phase {
     PHASE_ANSWERING,
 };
 
+/*
+ * A hash map puts 56 bytes before each value. So these are three cache lines: one that stays as it
+ * is, one that the network path writes, often from another CPU, and one that only the target does.
+ */
 struct connection {
-    __u32 phase;
-    __u32 turn;
     __u16 endpoint;
     __u8 side;
     bool is_tcp; /* we hear of its close. Any other may by now be another socket at this address */
-    __u8 hold_counter;
-    bool in_connect, found_no_port;
     __u32 surveyed_in;
-    union {
-        __u32 sent_seq; /* TCP's write_seq, as of the last send that we saw */
-        __u32 drops;    /* of a UDP socket, as last counted */
-    };
-    __u64 inode; /* unless it is TCP */
-    __u64 first_unread_ns, last_arrival_ns;
-    /* For an exchange, the first two are both its first send. */
-    __u64 began_ns, taken_up_ns, answered_ns, last_ns;
+
+    __u64 first_arrival_ns; /* the last time that bytes came to an empty queue */
+    __u64 last_arrival_ns;
     union {
         __u64 held_since_ns; /* 0 unless bytes that it sent are still in the socket's queue */
         __u64 datagrams;     /* received, and not yet counted */
     };
+    __u64 inode; /* unless it is TCP */
+    __u64 unused[4];
+
+    __u32 phase;
+    __u32 turn;
+    /* For an exchange, the first two are both its first send. */
+    __u64 began_ns, taken_up_ns, answered_ns, last_ns;
+    union {
+        __u32 sent_seq; /* TCP's write_seq, as of the last send that we saw */
+        __u32 drops;    /* of a UDP socket, as last counted */
+    };
+    __u8 hold_counter;
+    bool in_connect, found_no_port;
+    __u64 read_arrival_ns; /* `first_arrival_ns`, as of the last read */
+    __u64 padding;
 };
 
 HASH(__u64, struct connection, MAX_CONNECTIONS) connections SEC(".maps");
@@ -63,6 +73,13 @@ struct {
 static __always_inline struct connection *connection_at(__u64 sock)
 {
     return bpf_map_lookup_elem(&connections, &sock);
+}
+
+/* When the first bytes came that no read has followed, or 0. */
+static __always_inline __u64 fresh_arrival_ns(const struct connection *connection)
+{
+    __u64 first_ns = READ_ONCE(connection->first_arrival_ns);
+    return first_ns == connection->read_arrival_ns ? 0 : first_ns;
 }
 
 static __always_inline struct early_arrival *early_arrival_of(__u64 sock)
@@ -100,8 +117,8 @@ VERIFIED_ONCE long unread_since_ns(__u64 address)
     if (!has_unread(sock, tcp))
         return 0;
     struct connection *connection = connection_at(address);
-    if (connection && connection->first_unread_ns)
-        return connection->first_unread_ns;
+    if (connection && connection->last_arrival_ns)
+        return fresh_arrival_ns(connection) ?: connection->last_arrival_ns;
     __u64 established_ns = tcp ? established_ns_of(sock) : 0, now_ns = bpf_ktime_get_ns();
     struct early_arrival *early = early_arrival_of(address);
     if (early && early->sock == address && early->at_ns >= established_ns)
@@ -223,7 +240,7 @@ VERIFIED_ONCE int end_turn(__u64 sock)
     struct connection *connection = connection_at(sock);
     if (!connection || connection->side == SIDE_DATAGRAM)
         return 0;
-    __u64 now_ns = bpf_ktime_get_ns(), arrived_ns = connection->first_unread_ns;
+    __u64 now_ns = bpf_ktime_get_ns(), arrived_ns = fresh_arrival_ns(connection);
     if (connection->side == SIDE_OPENED && connection->phase == PHASE_ASKED &&
         (arrived_ns || (connection->is_tcp && TCP(sock, rcv_nxt) - TCP(sock, copied_seq) > 1)))
         answer(sock, connection, arrived_ns ?: now_ns,
@@ -240,6 +257,11 @@ static __always_inline __u32 pid_of_slot(__u32 index)
 {
     struct thread_slot *slot = slot_at(index);
     return slot ? slot->pid : 0;
+}
+
+static __always_inline void note_peer_port(struct sock *sock)
+{
+    globals.peer_ports[COMMON(sock, skc_dport) % PORT_BUCKETS] = true;
 }
 
 VERIFIED_ONCE int store_connection(__u64 file, int side, __u32 index, __u32 slot)
@@ -259,8 +281,12 @@ VERIFIED_ONCE int store_connection(__u64 file, int side, __u32 index, __u32 slot
     if (side == SIDE_DATAGRAM) {
         connection.drops = survey && survey->number > 1 ? 0 : drops_of(sock);
     } else if (endpoint) {
+        if (side == SIDE_ACCEPTED)
+            globals.served_ports[COMMON(sock, skc_num) % PORT_BUCKETS] = true;
+        else
+            note_peer_port(sock);
         if (connection.is_tcp || settings.hears_any_arrival)
-            connection.first_unread_ns = connection.last_arrival_ns = unread_since_ns(address);
+            connection.first_arrival_ns = connection.last_arrival_ns = unread_since_ns(address);
         else
             endpoint->lacks_arrivals = true;
         if (endpoint->pid != pid_of_slot(slot))

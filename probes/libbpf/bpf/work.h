@@ -76,13 +76,13 @@ static __always_inline void count_port_failure(const struct thread_state *state)
         __sync_fetch_and_add(&slot->port_failures, 1);
 }
 
-/* For a connect or a close. */
+/* For a connect, or the close of the thread's wait object. */
 static __noinline void begin_work(struct task_struct *task, struct thread_state *state,
                                   struct pt_regs *regs, enum part part)
 {
     int fd = argument(regs, 0);
     if (part == PART_CLOSE) {
-        if (has_loop(state) && fd == state->loop.fd && !state->loop.is_registered)
+        if (has_loop(state) && !state->loop.is_registered)
             end_loop(task, state);
         return;
     }
@@ -112,6 +112,8 @@ static __noinline void note_rare_work(struct task_struct *task, struct thread_st
     } else if (part == PART_BIND) {
         if (bind_found_no_port(regs, result))
             count_port_failure(state);
+        if (!result && COMMON(sock_of(file_at(task, argument(regs, 0))), skc_family) == AF_UNIX)
+            globals.has_other_streams = true;
     } else if (part == PART_SIGWAIT) {
         if (result >= SIGRTMIN || result == SIGIO)
             start_signal_loop(state, loop, MECHANISM_SIGNALS, -1);
@@ -133,7 +135,7 @@ static __always_inline void note_work(struct task_struct *task, struct thread_st
 {
     enum part part = part_of(cell);
     if (part >= PART_READ && part <= PART_SPLICE)
-        note_receive(task, state, cell, result, now_ns);
+        note_receive(task, state, regs, cell, result, now_ns);
     if (is_sending(part))
         note_send(state, cell, argument(regs, 0), result, now_ns);
     else if ((part < PART_READ || part > PART_SEND) && part != PART_CLOSE && part != PART_FUTEX)

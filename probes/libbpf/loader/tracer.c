@@ -102,6 +102,8 @@ static void load(struct tracer *tracer, const struct options *options)
         .stall_ns = options->stall_ns,
     };
     fill_traits(&settings);
+    for (int number = 2; number < KNOWN_LOGS; number++)
+        settings.logs[number] = settings.logs[number / 2] + 1;
 
     LIBBPF_OPTS(bpf_object_open_opts, open_options, .object_name = "loopprof");
     tracer->object =
@@ -114,7 +116,8 @@ static void load(struct tracer *tracer, const struct options *options)
     if (tracer->object && settings.hears_any_arrival)
         ask_for(tracer, (const char *[]){"on_data_ready", NULL});
     if (!tracer->object ||
-        bpf_map__set_initial_value(find_map(tracer, ".rodata"), &settings, sizeof settings) ||
+        bpf_map__set_initial_value(find_map(tracer, ".rodata.settings"), &settings,
+                                   sizeof settings) ||
         bpf_object__load(tracer->object))
         fail_to("load the probe");
 
@@ -171,16 +174,28 @@ void tracer_attach(struct tracer *tracer)
     run_on_each_thread(tracer, "forget_calls");
     /* Entries come last, so that no call is seen to begin and then never to end. */
     static const char *const programs[CALL_PROGRAMS] = {
-        "on_tcp_state", "on_retransmit", "on_segment", "on_data_ready", "on_signal",
+        "on_tcp_state", "on_retransmit", "on_segment", "on_signal",
         "on_timer",     "on_switch",     "on_return",  "on_enter",
     };
     for (int i = 0; i < CALL_PROGRAMS; i++)
         if (bpf_program__autoload(bpf_object__find_program_by_name(tracer->object, programs[i])))
             tracer->call_links[i] = tracer_attach_program(tracer, programs[i]);
+    tracer->is_attached = true;
+}
+
+void tracer_hear_other_streams(struct tracer *tracer)
+{
+    const char *name = "on_data_ready";
+    if (tracer->globals->has_other_streams && !tracer->streams_link && tracer->is_attached &&
+        bpf_program__autoload(bpf_object__find_program_by_name(tracer->object, name)))
+        tracer->streams_link = tracer_attach_program(tracer, name);
 }
 
 void tracer_detach(struct tracer *tracer)
 {
+    tracer->is_attached = false;
+    bpf_link__destroy(tracer->streams_link);
+    tracer->streams_link = NULL;
     for (int i = CALL_PROGRAMS - 1; i >= 0; i--)
         bpf_link__destroy(tracer->call_links[i]);
 }

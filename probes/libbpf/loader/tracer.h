@@ -8,14 +8,15 @@
 #include "shared_sockets.h"
 
 enum {
-    CALL_PROGRAMS = 9
+    CALL_PROGRAMS = 8
 };
 
 struct tracer {
     const struct options *options;
     struct bpf_object *object;
     struct bpf_link *sampler;
-    struct bpf_link *call_links[CALL_PROGRAMS];
+    struct bpf_link *call_links[CALL_PROGRAMS], *streams_link;
+    bool is_attached;
     /* The kernel writes to these as we read them. */
     volatile struct globals *globals;
     volatile struct thread_slot *threads;
@@ -29,6 +30,8 @@ struct tracer {
 /* No thread is followed yet, and no call. Exits on failure. */
 void tracer_create(struct tracer *tracer, const struct options *options);
 void tracer_attach(struct tracer *tracer);
+/* Attaches the program that every socket on the host pays for, if it has come to be needed. */
+void tracer_hear_other_streams(struct tracer *tracer);
 /* Stops tracing calls, and with that what they cost every process on the host. */
 void tracer_detach(struct tracer *tracer);
 
