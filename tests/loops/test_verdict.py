@@ -17,15 +17,14 @@ from support.clients import Clients
 PARTS = ("waiting", "user", "calls", "blocked", "faults", "stopped", "run_queue", "throttled")
 # One process that takes one client at a time, as a worker of gunicorn does.
 ONE_AT_A_TIME = """
-import socketserver, time
-class Handler(socketserver.StreamRequestHandler):
-    def handle(self):
-        self.rfile.readline()
+import select, socket, time
+listener = socket.create_server(("127.0.0.1", 0))
+print(f"ready\\n{listener.getsockname()[1]}", flush=True)
+while select.select([listener], [], []):
+    with listener.accept()[0] as client:
+        client.recv(10)
         time.sleep(0.25)
-        self.wfile.write(b"ok\\n")
-server = socketserver.TCPServer(("127.0.0.1", 0), Handler)
-print(f"ready\\n{server.server_address[1]}", flush=True)
-server.serve_forever()
+        client.send(b"ok\\n")
 """
 # As when one event library is embedded in another.
 NESTED = """
@@ -109,7 +108,6 @@ def test_a_worker_that_takes_one_client_stalls_only_if_others_wait(
             connection.recv(10)
 
     with watching(target.pid) as report:
-        time.sleep(0.6)
         threads = [threading.Thread(target=ask) for _ in range(clients)]
         for thread in threads:
             thread.start()

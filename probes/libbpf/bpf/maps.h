@@ -38,6 +38,7 @@ struct own_loop {
      * a worker that takes one client at a time. Such a one may be away with nobody the worse.
      */
     bool is_pooled;
+    bool has_unseen_set; /* we found it asleep on one */
 };
 
 /* A send or a connect that is under way. */

@@ -145,7 +145,9 @@ static __noinline void send_stall(struct task_struct *task, struct thread_state 
     stall->ongoing = ongoing;
     stall->is_fatal = ending == ENDING_DEATH;
     stall->grade = greatest(state->loop.grade, state->loop.pending_grade);
-    stall->is_shared = state->loop.is_shared || state->loop.is_pooled;
+    /* Until its next wait tells, one that woke to accept may be taking one client at a time. */
+    stall->is_shared = state->loop.is_shared || state->loop.is_pooled ||
+                       (state->loop.has_unseen_set && state->iteration.has_accepted);
     stall->may_be_parked = state->iteration.may_be_parked;
     stall->start_ns = start_ns;
     stall->duration_ns = now_ns - start_ns;

@@ -234,6 +234,7 @@ static __noinline int find_loop(struct task_struct *task, struct thread_state *s
     if (has_own_set(wait.mechanism) && !(asleep && part == PART_SELECT))
         loop->counters[LOOP_SCANNED] += wait.scanned;
     state->loop.is_pooled = wait.is_pooled;
+    state->loop.has_unseen_set = asleep && has_own_set(wait.mechanism);
     loop->counters[LOOP_POOLED_WAITS] += wait.is_pooled;
     /* A set that we could look into says more than an earlier one that we could not. */
     if (wait.grade == GRADE_NONE && state->loop.grade == GRADE_UNKNOWN)

@@ -71,6 +71,7 @@ static int keep(void *unused, void *data, size_t size)
     if (same < kept + kept_count) {
         if (same->stall.ongoing) {
             same->stall = *stall;
+            same->is_confirmed |= !stall->is_shared;
             same->is_resolved = false;
         }
     } else if (kept_count < (stall->grade == GRADE_NONE ? MAX_KEPT / 4 : MAX_KEPT)) {

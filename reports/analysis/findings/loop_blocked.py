@@ -13,7 +13,7 @@ from loopprof.reports.loop_model import Account, Blocking
 # Of the time, if requests also queue.
 BLOCKED_SHARE = 0.1
 BLOCKED_QUEUED_NS = 2_000_000
-# Of the time that it is not waiting for events.
+# Of the time that it is waiting neither for events nor for a CPU.
 BLOCKED_SHARE_OF_BUSY = 1 / 3
 # Of the time. So much is a fault before any request has had to queue.
 MOSTLY_BLOCKED_SHARE = 0.5
@@ -72,7 +72,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
             continue
         asleep_ns = account.blocked_ns + account.faults_ns
         brief_ns = _brief_sleeps_ns(scene, loop, account)
-        busy_ns = account.total_ns - account.waiting_ns
+        busy_ns = asleep_ns + account.user_ns + account.calls_ns
         if brief_ns < max(BLOCKED_SHARE * covered_ns, BLOCKED_SHARE_OF_BUSY * busy_ns):
             continue
         if not _harms(scene, loop, brief_ns / covered_ns):

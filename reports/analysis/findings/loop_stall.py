@@ -75,6 +75,8 @@ def _fault(scene: Scene, loop: LoopThreads, tallies: list[Tally]) -> Fault:
             f"That was in the thread {worst.name} ({worst.tid}), and no other took up the "
             "waiting clients."
         )
+    elif record.shared:
+        harm = "It takes a client or a few at a time, and the next ones waited."
     return Fault(
         is_critical=worst.duration_ns >= CRITICAL_STALL_NS,
         pid=loop.pid,
