@@ -143,7 +143,8 @@ def test_more_connections_come_and_go_than_the_table_holds(watching):
         wait_until_idle(server.pid)
     (row,) = report["requests"]
     assert (row["count"], row["accepted"], row["open"]) == (70_001, 70_001, 0)
-    assert report["lost"] == {}
+    # Whether the kernel interrupts a program and skips its next runs is up to the scheduler.
+    assert report["lost"].keys() <= {"probe_runs_skipped"}
 
 
 def test_churn_on_a_unix_socket(watching, tmp_path):
