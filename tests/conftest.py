@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from contextlib import contextmanager
 
@@ -7,6 +8,16 @@ import pytest
 from support.cli import finish, recording, report_of, unavailable
 from support.targets import SOURCES, Target, compile_target
 from support.tracers import select_tracer
+
+
+def pytest_configure():
+    """A shell's background job ignores these, and so would every program that a test starts."""
+    for number, handler in (
+        (signal.SIGINT, signal.default_int_handler),
+        (signal.SIGHUP, signal.SIG_DFL),
+        (signal.SIGQUIT, signal.SIG_DFL),
+    ):
+        signal.signal(number, handler)
 
 
 @pytest.hookimpl(tryfirst=True)
