@@ -77,7 +77,11 @@ def test_tokios_blocked_workers_are_one_stall_and_all_their_sleep_is_accounted_f
             blocked_s = scrape("loop_blocked_seconds_total", kind="timer")
             assert scrape("loop_time_seconds_total", state="blocked") == pytest.approx(5, rel=0.1)
             assert blocked_s > 0
-            assert scrape("loop_unattended_seconds_total") > 2
+            if (unattended_s := scrape("loop_unattended_seconds_total")) is None:
+                # One worker did all the waiting, and so both the sleeps.
+                assert scrape("loop_stalls_total") == 2
+            else:
+                assert unattended_s > 2
 
 
 def test_the_threshold_counts_shorter_stalls_and_requests_can_be_left_out(tmp_path):

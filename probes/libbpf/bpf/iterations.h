@@ -53,11 +53,10 @@ static __always_inline void end_iteration(struct task_struct *task, struct threa
     }
 }
 
-/* Since when a client has been ready while no thread was in the shared wait, or 0. */
+/* Since when a client has been ready while no thread was in the wait, or 0. */
 static __always_inline __u64 unattended_since_ns(const struct thread_state *state,
-                                                 const struct poller *poller, __u64 now_ns)
+                                                 __u64 attended_ns, __u64 now_ns)
 {
-    __u64 attended_ns = READ_ONCE(poller->attended_ns);
     if (time_between(attended_ns, now_ns) < NOTABLE_ABSENCE_NS || !attended_ns ||
         state->loop.mechanism != MECHANISM_EPOLL || has_sleeper(state->loop.file))
         return 0;
@@ -71,7 +70,7 @@ static __noinline void attend(struct thread_state *state, struct loop *loop, __u
     struct thread_slot *slot = slot_at(state->slot);
     if (!poller || !slot)
         return;
-    __u64 since_ns = unattended_since_ns(state, poller, now_ns);
+    __u64 since_ns = unattended_since_ns(state, READ_ONCE(poller->attended_ns), now_ns);
     poller->attended_ns = now_ns;
     if (since_ns) {
         loop->counters[LOOP_UNATTENDED_NS] += time_between(since_ns, now_ns);
@@ -79,10 +78,19 @@ static __noinline void attend(struct thread_state *state, struct loop *loop, __u
     }
 }
 
+/* Under a light load one thread of a pool does all the waiting, until it is held up. */
+static __noinline void attend_alone(struct thread_state *state, struct loop *loop, __u64 left_ns,
+                                    __u64 now_ns)
+{
+    __u64 since_ns = unattended_since_ns(state, left_ns, now_ns);
+    if (since_ns)
+        loop->counters[LOOP_UNATTENDED_NS] += time_between(since_ns, now_ns);
+}
+
 static __always_inline void begin_waiting(struct task_struct *task, struct thread_state *state,
                                           struct loop *loop, bool may_sleep)
 {
-    __u64 now_ns = state->entered_ns;
+    __u64 now_ns = state->entered_ns, left_ns = state->iteration.busy_since_ns;
     if (is_busy(&state->iteration))
         end_iteration(task, state, loop, now_ns);
     state->made_progress = false;
@@ -93,6 +101,8 @@ static __always_inline void begin_waiting(struct task_struct *task, struct threa
         state->iteration.off_cpu_ns = 0;
     if (state->loop.is_shared)
         attend(state, loop, now_ns);
+    else if (now_ns - left_ns >= NOTABLE_ABSENCE_NS)
+        attend_alone(state, loop, left_ns, now_ns);
 }
 
 static __always_inline __u64 events_in(enum part part, long result)

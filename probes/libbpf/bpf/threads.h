@@ -133,7 +133,8 @@ static __noinline void sample_loop(struct thread_sample *sample, struct task_str
         return;
     send_stall(task, state, busy_since_ns, now_ns, ENDING_NONE);
     struct poller *poller = state->loop.is_shared ? poller_at(state->loop.file) : 0;
-    __u64 late_since_ns = poller ? unattended_since_ns(state, poller, now_ns) : 0;
+    __u64 late_since_ns =
+        poller ? unattended_since_ns(state, READ_ONCE(poller->attended_ns), now_ns) : 0;
     if (late_since_ns)
         note_lateness(slot, late_since_ns, now_ns);
 }
