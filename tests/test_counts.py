@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support.cli import calls_in, finish, recording, report_of, wait_for
+from support.cli import calls_in, finish, losses, recording, report_of, wait_for
 from support.processes import charged_ns, children_of, wait_until_idle
 from support.targets import pids_of
 from support.tracers import with_newest_bpftrace
@@ -57,7 +57,7 @@ def test_threads_forks_execs_and_orphans_on_the_host_and_in_a_container(
     assert calls_in(report)["epoll_pwait"]["calls"] == 2 * (THREADS + CHILDREN)
     for pid in targets[0].pid, contained_pid:
         assert groups[pid]["epoll_pwait"]["calls"] == THREADS
-    assert report["lost"] == {}
+    assert losses(report["lost"]) == {}
     assert report["complete"]
     check_every_call_is_in_a_histogram(profile)
     check_errors_and_bytes_of_two_targets(calls_in(report))
@@ -74,7 +74,7 @@ def test_no_children_keeps_only_the_threads_even_six_thousand(tracer, start_targ
     report = report_of(profile)
     assert calls_in(report)["epoll_pwait"]["calls"] == THREADS + 6007 * 7
     assert sum(calls_in(report)["close"]["errors"].values()) == 6007 * 3
-    assert report["lost"] == {}
+    assert losses(report["lost"]) == {}
 
 
 def test_servers_stuck_before_attach_are_shown(tracer, start_target, start_command, profile):

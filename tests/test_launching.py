@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import loopprof
-from support.cli import LOOPPROF, calls_in, recording, report_of, run, wait_for
+from support.cli import LOOPPROF, calls_in, losses, recording, report_of, run, wait_for
 from support.processes import children_of, has_ended
 from support.servers import NGINX_CONFIG, free_port
 
@@ -22,7 +22,11 @@ TALKER = ["sh", "-c", "printf OUT; printf ERR >&2"]
 def assert_whole(profile, text):
     profile.write_text(text)
     report = report_of(profile)
-    assert (report["complete"], report["lost"], calls_in(report)["write"]["calls"]) == (True, {}, 2)
+    assert (report["complete"], losses(report["lost"]), calls_in(report)["write"]["calls"]) == (
+        True,
+        {},
+        2,
+    )
     assert "OUT" not in text and "ERR" not in text
 
 

@@ -50,6 +50,7 @@ enum loss {
     LOSS_POLLERS,
     LOSS_STACKS,
     LOSS_RUNS,
+    LOSS_PACKETS,
     LOSS_COUNT,
 };
 

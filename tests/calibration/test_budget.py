@@ -12,7 +12,7 @@ from loopprof.collectors.budget.session import Controller
 from loopprof.lab.load import LoadOptions, running_load
 from loopprof.lab.server import running_server
 from support.calibrations import calibration
-from support.cli import assert_refused, calls_in, finish, recording, report_of, run
+from support.cli import assert_refused, calls_in, finish, losses, recording, report_of, run
 from support.profiles import FOOTER, START_NS, header, interval, thread, write_profile
 
 OVERHEAD_NS = 500
@@ -100,7 +100,7 @@ def test_a_real_server_is_estimated_from_windows(root, profile):
     for words in "are estimates", "longer than a window, can be missed", "assumed a cautious", "~":
         assert words in text
     report = report_of(profile)
-    assert report["complete"] and not report["lost"]
+    assert report["complete"] and not losses(report["lost"])
     assert 0.01 < report["observed_fraction"] < 0.6
     assert report["duration_ns"] == pytest.approx(3e9, rel=0.2)
     # Each reply takes about the same CPU, however much of it the server gets on a busy machine.

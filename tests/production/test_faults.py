@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.cli import LOOPPROF, assert_refused, calls_in, report_of, run, wait_for
+from support.cli import LOOPPROF, assert_refused, calls_in, losses, report_of, run, wait_for
 from support.targets import SOURCES
 
 pytestmark = pytest.mark.untimed
@@ -105,7 +105,7 @@ def test_a_full_disk(attach, witness, small_disk, program):
     assert (recorder.returncode, "No space left" in message) == (1, True)
     attachment.wait_until_gone()
     report = report_of(profile)
-    assert (report["complete"], report["lost"]) == (False, {})
+    assert (report["complete"], losses(report["lost"])) == (False, {})
     assert report["duration_ns"] > 0.1e9
 
 

@@ -10,7 +10,7 @@ import pytest
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.output.file import OutputFile
 from loopprof.collectors.output.safe_paths import make_private_folder
-from support.cli import LOOPPROF, assert_refused, report_of, run
+from support.cli import LOOPPROF, assert_refused, losses, report_of, run
 
 pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
 STRANGER = 54321
@@ -138,7 +138,7 @@ def test_the_default_name_steps_past_planted_links(tmp_path, precious):
 def test_standard_output_and_the_null_device_work(profile):
     write(Path("/dev/null"))
     profile.write_text(run("record", "-o", "/dev/stdout", "--", "true").stdout)
-    assert report_of(profile)["lost"] == {}
+    assert losses(report_of(profile)["lost"]) == {}
 
     log = profile.with_name("log")
     log.write_text("earlier\n")

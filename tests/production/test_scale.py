@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from support.cli import calls_in, finish, recording, report_of, unavailable, wait_for
+from support.cli import calls_in, finish, losses, recording, report_of, unavailable, wait_for
 from support.processes import children_of
 from support.servers import real_server
 
@@ -41,7 +41,7 @@ def test_attaching_to_ten_thousand_threads(start_target, ask, profile):
     report = report_of(profile)
     assert calls_in(report)["getppid"]["calls"] == 7 * 10007
     assert calls_in(report)["close"]["errors"] == {"EBADF": 3 * 10007}
-    assert report["lost"] == {}
+    assert losses(report["lost"]) == {}
 
 
 def test_memory_levels_off_under_a_thousand_processes_a_second(attach, start_target, ask, profile):
@@ -63,7 +63,7 @@ def test_memory_levels_off_under_a_thousand_processes_a_second(attach, start_tar
     assert calls["getppid"]["calls"] == 2 * 1201 * 7
     assert calls["close"]["errors"] == {"EBADF": 2 * 1201 * 3}
     # Over 2,047 have rows of their own, so slots were used again.
-    assert (report["lost"], len(report["groups"])) == ({}, 2 * 1201 + 1)
+    assert (losses(report["lost"]), len(report["groups"])) == ({}, 2 * 1201 + 1)
     # A child returns from a clone that it never entered.
     assert calls["clone"]["calls"] == 2 * 1201
     assert [each["pid"] for each in report["groups"] if "clone" in calls_in(each)] == [target.pid]
@@ -84,7 +84,7 @@ def test_nineteen_thousand_connections_hide_no_listener(start_puppet, ask, profi
     listeners = by_port(report["listeners"])
     assert {port: each["accepted"] for port, each in listeners.items()} == {80: 19001, 81: 13}
     assert listeners[80]["pids"] == listeners[81]["pids"] == [target.pid]
-    assert (calls_in(report)["accept4"]["calls"], report["lost"]) == (19001 + 13, {})
+    assert (calls_in(report)["accept4"]["calls"], losses(report["lost"])) == (19001 + 13, {})
 
 
 def test_a_hung_server_with_many_files_shows_only_its_new_drops(start_puppet, ask, profile):
@@ -153,7 +153,7 @@ def test_an_nginx_reload(tmp_path, profile):
     replies = Counter(
         {each["pid"]: calls_in(each).get("writev", {}).get("calls", 0) for each in report["groups"]}
     )
-    assert (replies.total(), report["lost"]) == (211, {})
+    assert (replies.total(), losses(report["lost"])) == (211, {})
     assert sum(replies[pid] for pid in old) >= 50
     assert sum(replies[pid] for pid in new) >= 61
     assert [each["accepted"] for each in report["listeners"]] == [211]

@@ -8,6 +8,7 @@ import pytest
 
 from corpus.programs import Program, serving
 from loopprof.lab.server import ServerOptions, running_server
+from support.cli import losses
 from support.clients import Clients, Load
 
 QUEUED_NS = 40e6
@@ -30,7 +31,7 @@ def assert_agree(report, figures, address):
     assert ours == pytest.approx(theirs, rel=0.1, abs=200e3)
     parts_ns = row["queued_ns"] + row["handling_ns"] + row["sending_ns"]
     assert parts_ns / row["count"] == pytest.approx(row["latency_mean_ns"], abs=1)
-    assert report["lost"] == {}
+    assert losses(report["lost"]) == {}
     return row
 
 

@@ -11,7 +11,7 @@ import pytest
 from corpus.programs import Program, serving
 from loopprof.lab.load import LoadOptions, run_load
 from loopprof.lab.server import ServerOptions, running_server
-from support.cli import REPOSITORY, assert_refused, report_of, run, unavailable
+from support.cli import REPOSITORY, assert_refused, losses, report_of, run, unavailable
 from support.clients import Clients, Load
 from support.processes import children_of, wait_until_idle
 from support.targets import SOURCES
@@ -129,7 +129,7 @@ def test_nineteen_thousand_connections(start_turns, watching):
                     client.sendall(b"?\n")
                 assert all(client.recv(10) for client in clients)
     (row,), (connections,) = report["requests"], report["connections"]
-    assert (row["count"], row["open"], report["lost"]) == (2 * 19_001, 19_001, {})
+    assert (row["count"], row["open"], losses(report["lost"])) == (2 * 19_001, 19_001, {})
     assert connections["states"] == {"ESTABLISHED": 19_001}
     assert 19_001 < connections["descriptors"][0]["open"] < 19_020
     assert connections["descriptors"][0]["limit"] == most_files
@@ -143,8 +143,7 @@ def test_more_connections_come_and_go_than_the_table_holds(watching):
         wait_until_idle(server.pid)
     (row,) = report["requests"]
     assert (row["count"], row["accepted"], row["open"]) == (70_001, 70_001, 0)
-    # Whether the kernel interrupts a program and skips its next runs is up to the scheduler.
-    assert report["lost"].keys() <= {"probe_runs_skipped"}
+    assert losses(report["lost"]) == {}
 
 
 def test_churn_on_a_unix_socket(watching, tmp_path):

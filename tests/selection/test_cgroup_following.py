@@ -6,7 +6,7 @@ import pytest
 
 import loopprof
 from loopprof.collectors.bundled import bundled_file
-from support.cli import assert_refused, finish, recording, run, wait_for
+from support.cli import assert_refused, finish, losses, recording, run, wait_for
 from support.stepper import records_in, steps_by_pid, tell
 
 pytestmark = pytest.mark.untimed
@@ -51,7 +51,7 @@ def test_restarts_are_counted_from_their_first_call(cgroups, start_in, profile):
     assert steps_by_pid(profile) == expected
     report = loopprof.report(profile)
     assert {call.name: call.calls for call in report.syscalls}["execve"] == 2
-    assert (report.lost, report.complete) == ({}, True)
+    assert (losses(report.lost), report.complete) == ({}, True)
     target = report.sources[0].target
     assert target.cgroup == f"/{cgroups.name}/web.slice/web.service"
     assert f"cgroup {target.cgroup}" in " ".join(loopprof.render(report).split())
@@ -78,7 +78,7 @@ def test_only_what_is_inside_counts(cgroups, start_target, profile):
     steps = steps_by_pid(profile)
     assert steps.pop(target.pid) == 50320
     assert list(steps.values()) == [1009]
-    assert loopprof.report(profile).lost == {}
+    assert losses(loopprof.report(profile).lost) == {}
 
 
 def test_threads_follow_their_process_and_the_delay_is_told(cgroups, start_target, profile):
@@ -93,7 +93,7 @@ def test_threads_follow_their_process_and_the_delay_is_told(cgroups, start_targe
         tell(target, "calls 1000")
         finish(recorder, stop=True)
     assert steps_by_pid(profile) == {target.pid: 5 * 101}
-    assert loopprof.report(profile).lost == {"threads_moved_unseen": 2 * 4}
+    assert losses(loopprof.report(profile).lost) == {"threads_moved_unseen": 2 * 4}
 
 
 def test_a_loss_in_a_budgets_gap_is_told(cgroups, start_target, profile):
@@ -103,7 +103,7 @@ def test_a_loss_in_a_budgets_gap_is_told(cgroups, start_target, profile):
         wait_for(lambda: b'"interval"' in profile.read_bytes())
         move(target, cgroups / "inside")
         finish(recorder, stop=True)
-    assert loopprof.report(profile).lost == {"threads_moved_unseen": 4}
+    assert losses(loopprof.report(profile).lost) == {"threads_moved_unseen": 4}
 
 
 def test_a_budget_follows_a_restart_too(cgroups, start_in, profile):

@@ -14,7 +14,7 @@ from loopprof.collectors.bundled import bundled_file
 from loopprof.collectors.calibration.store import load_stored, store_folder, stored_path
 from loopprof.collectors.model.stalls import Frame, StallRecord
 from loopprof.collectors.symbols.elf import name_functions
-from support.cli import LOOPPROF, assert_refused, recording, report_of, wait_for
+from support.cli import LOOPPROF, assert_refused, losses, recording, report_of, wait_for
 from support.processes import children_of
 from support.stepper import steps_by_pid, tell
 
@@ -117,7 +117,7 @@ def test_from_inside_a_namesake_in_another_container_is_not_traced(
         tell(ours, "calls 101")
         tell(theirs, "calls 1000")
     assert steps_by_pid(profile) == {1: 101}
-    assert loopprof.report(profile).lost == {"threads_not_followed": 1}
+    assert losses(loopprof.report(profile).lost) == {"threads_not_followed": 1}
 
 
 def test_a_proc_of_another_namespace_is_refused():

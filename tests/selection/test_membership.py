@@ -3,7 +3,7 @@
 import pytest
 
 import loopprof
-from support.cli import finish, recording, unavailable, wait_for
+from support.cli import finish, losses, recording, unavailable, wait_for
 from support.stepper import steps_by_pid, steps_in, tell
 
 pytestmark = [pytest.mark.untimed, pytest.mark.usefixtures("root")]
@@ -15,7 +15,7 @@ def test_a_descendant_150_deep_is_traced(start_target, profile):
         tell(target, "calls 101")
         finish(recorder, stop=True)
     assert list(steps_by_pid(profile).values()) == [101]
-    assert loopprof.report(profile).lost == {}
+    assert losses(loopprof.report(profile).lost) == {}
 
 
 def test_a_thread_that_execs_takes_the_id_that_ps_shows(start_target, profile):
@@ -51,4 +51,4 @@ def test_two_recordings_of_one_target_are_both_exact(start_target, tmp_path):
             finish(second_recorder, stop=True)
     assert steps_by_pid(first) == {target.pid: 2 * 21}
     assert steps_by_pid(second) == {target.pid: 2 * 320}
-    assert loopprof.report(first).lost == loopprof.report(second).lost == {}
+    assert losses(loopprof.report(first).lost) == losses(loopprof.report(second).lost) == {}

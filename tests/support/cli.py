@@ -41,6 +41,11 @@ def calls_in(report):
     return {row["name"]: row for row in report["syscalls"]}
 
 
+def losses(lost):
+    """Without the one kind that other processes' traffic, such as another test's, can cause."""
+    return {cause: count for cause, count in lost.items() if cause != "network_events_skipped"}
+
+
 def assert_refused(result, status, *words):
     """One line that names the cause, and nothing on standard output."""
     assert result.returncode == status, result.stderr

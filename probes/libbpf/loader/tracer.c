@@ -213,7 +213,13 @@ FILE *tracer_sample_threads(const struct tracer *tracer)
     return iterator_open(tracer->sampler);
 }
 
-uint64_t tracer_skipped_runs(const struct tracer *tracer)
+static bool is_on_network(const struct bpf_program *program)
+{
+    const char *section = bpf_program__section_name(program);
+    return strstr(section, "/tcp_") || strstr(section, "/sk_") || strstr(section, "/inet_");
+}
+
+uint64_t tracer_skipped_runs(const struct tracer *tracer, bool on_network)
 {
     uint64_t skipped = 0;
     struct bpf_program *program;
@@ -221,7 +227,8 @@ uint64_t tracer_skipped_runs(const struct tracer *tracer)
     {
         struct bpf_prog_info info = {0};
         __u32 size = sizeof info;
-        if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+        if (is_on_network(program) == on_network &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
             skipped += info.recursion_misses;
     }
     return skipped;

@@ -47,4 +47,4 @@ void tracer_seed(const struct tracer *tracer, const char *program);
 FILE *tracer_sample_threads(const struct tracer *tracer);
 
 /* How often the kernel skipped one of our programs because it was already running on that CPU. */
-uint64_t tracer_skipped_runs(const struct tracer *tracer);
+uint64_t tracer_skipped_runs(const struct tracer *tracer, bool on_network);

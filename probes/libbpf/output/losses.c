@@ -13,6 +13,7 @@ static const char *const loss_names[LOSS_COUNT] = {
     [LOSS_MOVES] = "threads_moved_unseen",
     [LOSS_STACKS] = "stacks_not_read",
     [LOSS_RUNS] = "probe_runs_skipped",
+    [LOSS_PACKETS] = "network_events_skipped",
     [LOSS_CONNECTIONS] = "connections_not_followed",
     [LOSS_POLLERS] = "wait_objects_not_followed",
 };
@@ -26,8 +27,9 @@ void count_losses(enum loss loss, uint64_t count)
 
 static uint64_t take_new(const struct tracer *tracer, enum loss loss)
 {
-    uint64_t in_kernel =
-        loss == LOSS_RUNS ? tracer_skipped_runs(tracer) : tracer->globals->lost[loss];
+    uint64_t in_kernel = loss == LOSS_RUNS || loss == LOSS_PACKETS
+                             ? tracer_skipped_runs(tracer, loss == LOSS_PACKETS)
+                             : tracer->globals->lost[loss];
     return advance(&reported[loss], in_kernel + found_here[loss]);
 }
 
