@@ -175,11 +175,10 @@ def _precision(evidence: Evidence, role: str) -> Precision | None:
 
 def _miscounted(reading: Reading) -> int:
     made = sum((Counter(burst.server.calls) for burst in reading.bursts), Counter[str]())
-    threads = reading.source.threads.values()
-    return sum(
-        abs(count - sum(thread.calls[name].calls for thread in threads))
-        for name, count in made.items()
-    )
+    seen = Counter[str]()
+    for thread in reading.source.threads.values():
+        seen.update({name: call.calls for name, call in thread.calls.items()})
+    return sum(abs(count - seen[name]) for name, count in made.items())
 
 
 def _throughput_lost(evidence: Evidence) -> Figure:
