@@ -1,14 +1,19 @@
 /*
- * For each byte on standard input, passes packets to and fro for a millisecond, and prints the
- * nanoseconds for each, with its send and its receive: t on TCP, u on a Unix stream, d on UDP.
+ * packet_timer ID...: takes hold of the network's two among the probe's programs. For each of the
+ * bytes t (TCP), u (Unix stream) and d (UDP) on standard input, it passes packets to and fro for a
+ * millisecond, and prints the nanoseconds for each, with its send and its receive. A digit says how
+ * many of the programs are to be attached.
  */
 #include <arpa/inet.h>
+#include <bpf/bpf.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "../../tests/targets/gate.h"
 
 enum {
-    WINDOW_NS = 1000000
+    WINDOW_NS = 1000000,
+    PROGRAMS = 2,
 };
 
 static int bound(int type, struct sockaddr_in *address)
@@ -27,8 +32,34 @@ static void join(int fd, const struct sockaddr_in *address)
         exit(EXIT_FAILURE);
 }
 
-int main(void)
+static int program_named(const char *name, char **ids)
 {
+    for (; *ids; ids++) {
+        struct bpf_prog_info info = {0};
+        int fd = bpf_prog_get_fd_by_id(atoi(*ids));
+        if (!bpf_obj_get_info_by_fd(fd, &info, &(__u32){sizeof info}) && !strcmp(info.name, name))
+            return fd;
+        close(fd);
+    }
+    exit(EXIT_FAILURE);
+}
+
+static void attach(const int programs[PROGRAMS], int wanted)
+{
+    static int links[PROGRAMS], attached;
+    while (attached > wanted)
+        close(links[--attached]);
+    for (; attached < wanted && attached < PROGRAMS; attached++)
+        if ((links[attached] = bpf_raw_tracepoint_open(NULL, programs[attached])) < 0)
+            exit(EXIT_FAILURE);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2)
+        return 2;
+    int programs[] = {program_named("on_segment", argv + 1),
+                      program_named("on_data_ready", argv + 1)};
     struct sockaddr_in one, other;
     int udp[2] = {bound(SOCK_DGRAM, &one), bound(SOCK_DGRAM, &other)}, local[2];
     join(udp[0], &other);
@@ -39,6 +70,8 @@ int main(void)
     join(tcp[0], &one);
     tcp[1] = accept(listener, NULL, NULL);
     for (char kind; read(STDIN_FILENO, &kind, 1) == 1;) {
+        if (kind >= '0' && kind <= '9')
+            attach(programs, kind - '0');
         const int *ends = kind == 't' ? tcp : kind == 'u' ? local : udp;
         uint64_t packets = 0, start_ns = now_ns(), elapsed_ns;
         do {

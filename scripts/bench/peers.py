@@ -43,7 +43,7 @@ def build(folder: Path) -> None:
     bpf = ["clang", "-target", "bpf", "-g", "-c", f"-I/usr/include/{platform.machine()}-linux-gnu"]
     for output, compiler, source, extra in [
         ("call_timer", ["cc"], "scripts/bench/call_timer.c", []),
-        ("packet_timer", ["cc"], "scripts/bench/packet_timer.c", []),
+        ("packet_timer", ["cc"], "scripts/bench/packet_timer.c", ["-lbpf"]),
         ("request_timer", ["cc"], "scripts/bench/request_timer.c", []),
         ("bpf_runner", ["cc"], "tests/targets/bpf_runner.c", ["-lbpf"]),
         ("floor.o", bpf, "scripts/bench/floor.bpf.c", []),
@@ -80,7 +80,7 @@ def peers(folder: Path, pid: str) -> list[Peer]:
 
 
 @contextmanager
-def attached(peer: Peer) -> Iterator[None]:
+def attached(peer: Peer) -> Iterator[int]:
     with subprocess.Popen(
         peer.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as process:
@@ -91,7 +91,7 @@ def attached(peer: Peer) -> Iterator[None]:
             # A tracer that prints for each call must not block on a full pipe.
             reader = subprocess.Popen(["tail"], stdin=process.stdout, stdout=subprocess.PIPE)
             time.sleep(peer.settle_s)
-            yield
+            yield process.pid
             if process.poll() is not None:
                 sys.exit(f"{peer.name} ended early: {reader.communicate()[0].decode()}")
         finally:
