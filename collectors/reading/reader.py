@@ -77,7 +77,7 @@ class _FileParser:
         elif isinstance(record, Interval):
             self._add(self._source, record)
         else:
-            self._source.add(record)
+            self._profile.add_to(self._source, record)
 
     def end_input(self) -> None:
         if not self._source:

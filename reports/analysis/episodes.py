@@ -1,8 +1,11 @@
 """Runs the rules on each second of a recording, so that a bad spell is not diluted."""
 
 import heapq
+import zlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+
+import msgspec
 
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.listeners import Listeners
@@ -21,7 +24,25 @@ LASTING_NS = 2_700_000_000
 _KEPT_STRETCHES = 10
 _MAX_SUBJECTS = 64
 
-Stretch = list[Interval]
+
+@dataclass
+class Stretch:
+    """About a second of a recording."""
+
+    _intervals: list[Interval]
+    _packed: bytes = b""
+
+    def intervals(self) -> list[Interval]:
+        return self._intervals or msgspec.json.decode(
+            zlib.decompress(self._packed), type=list[Interval]
+        )
+
+    def pack(self) -> None:
+        if self._intervals:
+            self._packed, self._intervals = (
+                zlib.compress(msgspec.json.encode(self._intervals), 1),
+                [],
+            )
 
 
 def summed(header: Header, intervals: list[Interval]) -> Source:
@@ -62,7 +83,8 @@ class Spells:
     _until_ns: int = 0
 
     def add(self, fault: Fault, stretch: Stretch) -> None:
-        start_ns, end_ns = stretch[0].start_ns, stretch[-1].end_ns
+        intervals = stretch.intervals()
+        start_ns, end_ns = intervals[0].start_ns, intervals[-1].end_ns
         if start_ns > self._until_ns:
             self._pending, self._since_ns = [], start_ns
         self._until_ns = end_ns
@@ -76,7 +98,11 @@ class Spells:
 
     def worst_intervals(self) -> list[Interval]:
         in_order = sorted(self._worst, key=lambda each: each[1])
-        return [interval for _, _, stretch in in_order for interval in stretch]
+        return [interval for _, _, stretch in in_order for interval in stretch.intervals()]
+
+    def pack(self) -> None:
+        for _, _, stretch in self._worst + self._pending:
+            stretch.pack()
 
 
 @dataclass
@@ -85,21 +111,27 @@ class Episodes:
 
     # By the rule's id, and then by the subject.
     spells: dict[str, dict[Hashable, Spells]] = field(default_factory=dict)
-    _stretch: Stretch = field(default_factory=list)
+    _unjudged: list[Interval] = field(default_factory=list)
     _rules: list[Rule] = field(default_factory=list)
 
     def add(self, source: Source, interval: Interval) -> None:
-        self._stretch.append(interval)
-        if interval.end_ns - self._stretch[0].start_ns < STRETCH_NS:
+        self._unjudged.append(interval)
+        if interval.end_ns - self._unjudged[0].start_ns < STRETCH_NS:
             return
-        stretch, self._stretch = self._stretch, []
-        header = source.header
-        part = _viewed(header, interval) if len(stretch) == 1 else summed(header, stretch)
+        intervals, self._unjudged = self._unjudged, []
+        header, stretch = source.header, Stretch(intervals)
+        part = _viewed(header, interval) if len(intervals) == 1 else summed(header, intervals)
         scene = Scene(part, is_stretch=True)
         self._rules = self._rules or [rule for rule in RULES if rule.can_fire(source)]
         for rule in self._rules:
             for fault in rule.find(scene):
                 self._note(self.spells.setdefault(rule.id, {}), fault, stretch)
+
+    def pack(self) -> None:
+        """Once the recording has ended, so that a report of many takes little memory."""
+        for spells in self.spells.values():
+            for each in spells.values():
+                each.pack()
 
     def _note(self, spells: dict[Hashable, Spells], fault: Fault, stretch: Stretch) -> None:
         if fault.key not in spells and len(spells) >= _MAX_SUBJECTS:
@@ -121,6 +153,8 @@ class WatchedProfile(Profile):
         # A budget's window is too short to judge.
         if isinstance(record, Interval) and not source.header.budget:
             self.episodes.setdefault(id(source), Episodes()).add(source, record)
+        elif isinstance(record, Footer) and id(source) in self.episodes:
+            self.episodes[id(source)].pack()
 
 
 def episodes_of(profile: Profile, source: Source) -> Episodes:
