@@ -114,6 +114,7 @@ class LoopThreads:
             or sums.counts.idle_ns
             or sums.counts.socket_reads
             or sums.counts.socket_writes
+            or thread.requests
             or not thread.total_calls
         ]
 
@@ -220,6 +221,24 @@ def _mark_serving(source: Source, loops: list[LoopThreads]) -> None:
             loop.serves = None if not loop.handed_around else False
 
 
+def _readers_beside(
+    source: Source, parts: list[tuple[Thread, LoopSums]]
+) -> list[tuple[Thread, LoopSums]]:
+    """A pool's busiest thread may never get round to the wait. In Go, a monitor then looks in."""
+    first, sums = parts[0]
+    is_monitor = not first.requests and sums.counts.zero_timeouts >= sums.counts.iterations > 0
+    if not (sums.shared or is_monitor):
+        return []
+    readers = [
+        (thread, LoopSums(sums.mechanism, id=sums.id, serving=True, shared=True))
+        for thread in source.threads.values()
+        if thread.requests and not thread.loop and thread.pid == first.pid
+    ]
+    # One that spins on its wait is no monitor.
+    is_light = 10 * first.cpu_ns < sum(thread.cpu_ns for thread, _ in readers)
+    return readers if sums.shared or is_light else []
+
+
 def loops_in(source: Source) -> list[LoopThreads]:
     """Busiest first."""
     members: defaultdict[object, list[tuple[Thread, LoopSums]]] = defaultdict(list)
@@ -233,6 +252,11 @@ def loops_in(source: Source) -> list[LoopThreads]:
         if not sums.id and (_is_pooled(sums.counts) or sums.counts.parked_ns):
             wait_object = "pool"
         members[thread.pid, sums.mechanism, wait_object].append((thread, sums))
+    serving = [own for own in members.values() if any(sums.serving for _, sums in own)]
+    serving_in = Counter(own[0][0].pid for own in serving)
+    for own in serving:
+        if serving_in[own[0][0].pid] == 1:
+            own += _readers_beside(source, own)
     loops = [LoopThreads(source, own[0][0].pid or 0, own) for own in members.values()]
     _mark_serving(source, loops)
     if stalls := source.stalls.worst_first():

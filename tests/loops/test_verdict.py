@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -25,6 +26,35 @@ while select.select([listener], [], []):
         client.recv(10)
         time.sleep(0.25)
         client.send(b"ok\\n")
+"""
+# As a full Go server: the first thread parks, a monitor looks into the wait, and a third works.
+MONITORED = """
+import queue, select, socket, sys, threading, time
+listener = socket.create_server(("127.0.0.1", 0))
+print(f"ready\\n{listener.getsockname()[1]}", flush=True)
+clients = {each.fileno(): each for each, _ in (listener.accept() for _ in range(16))}
+poller, work = select.epoll(), queue.SimpleQueue()
+for fd in clients:
+    poller.register(fd, select.EPOLLIN | select.EPOLLET)
+def monitor():
+    while not time.sleep(0.01):
+        for fd, _ in poller.poll(0):
+            work.put(clients[fd])
+def serve():
+    while client := work.get():
+        if not client.recv(10):
+            continue
+        end_s = time.thread_time() + 0.004
+        while time.thread_time() < end_s:
+            pass
+        client.send(b"ok\\n")
+input()
+if sys.argv[1] == "first":
+    poller.poll(0.01)
+threading.Thread(target=serve).start()
+threading.Timer(0.05, monitor).start()
+print("started", flush=True)
+threading.Event().wait()
 """
 # As when one event library is embedded in another.
 NESTED = """
@@ -115,6 +145,26 @@ def test_a_worker_that_takes_one_client_stalls_only_if_others_wait(
             thread.join()
     assert report["ids"] == ids
     assert ids or "No rule explains that latency" in " ".join(report["text"].split())
+
+
+@pytest.mark.parametrize("waiter", ["first", "only the monitor"])
+def test_a_pool_that_is_too_full_to_wait(root, start_command, ask, watching, waiter):
+    target = start_command(sys.executable, "-c", MONITORED, waiter)
+    address = "127.0.0.1", int(target.process.stdout.readline())
+    connections = [socket.create_connection(address) for _ in range(16)]
+
+    def converse(connection):
+        with connection:
+            for _ in range(25):
+                connection.sendall(b"?\n")
+                connection.recv(10)
+
+    with watching(target.pid, "-i", 1) as report, ThreadPoolExecutor(16) as pool:
+        ask(target)
+        list(pool.map(converse, connections))
+    (loop,) = report["loops"]
+    assert report["ids"] == ["loop-saturated"]
+    assert loop["account"]["blocked_ns"] < 0.1e9 < loop["account"]["user_ns"]
 
 
 def test_a_server_that_was_stopped_at_attach_and_then_recovers(watching, tmp_path):

@@ -155,9 +155,9 @@ int on_return(__u64 *args)
     struct loop *loop = has_loop(state) ? loop_at(state->slot) : 0;
     if (!loop)
         return 0;
+    keep_up(task, state, loop);
     if (state->slept_ns)
         count_sleep(task, state, loop, cell->call);
-    keep_up(task, state, loop);
     if (state->waiting_since_ns) {
         leave_wait(task, state, loop, part, result, now_ns);
         return 0;

@@ -45,6 +45,17 @@ static __always_inline void raise_grade(struct thread_state *state, struct loop 
         loop->grade = state->loop.grade = grade;
 }
 
+/* A pool's first thread may go to sleep before we have seen the second take over from it. */
+static __always_inline void park_in_hindsight(struct thread_state *state)
+{
+    struct cell *cell = state->cell ? cell_at(state->cell) : 0;
+    if (cell && part_of(cell) == PART_FUTEX && state->sleep_counter == LOOP_BLOCKED_NS &&
+        (state->off_since_ns || state->slept_ns)) {
+        state->sleep_counter = LOOP_PARKED_NS;
+        state->iteration.may_be_parked = true;
+    }
+}
+
 /* Catches up with what has become of the thread's wait object. Its loop ends if that is closed. */
 static __noinline void check_loop(struct task_struct *task, struct thread_state *state,
                                   struct loop *loop)
@@ -66,6 +77,8 @@ static __noinline void check_loop(struct task_struct *task, struct thread_state 
     } else if (poller && survey) {
         poller->surveyed_in = survey->number;
         raise_grade(state, loop, poller->grade);
+        if (poller->is_shared && !own->is_shared)
+            park_in_hindsight(state);
         loop->is_shared = own->is_shared = poller->is_shared;
     }
 }
