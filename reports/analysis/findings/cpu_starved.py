@@ -36,10 +36,11 @@ def _find(scene: Scene) -> Iterator[Fault]:
         )
         if delay_ns < enough_ns:
             continue
+        held_ns = delay_ns + loop.cpu_ns + (0 if loop.handed_around else loop.counts.blocked_ns)
         yield Fault(
             pid=loop.pid,
             subject=loop.key,
-            harm_ns=max(loop.queued_ns * delay_ns / (delay_ns + loop.cpu_ns), delay_ns),
+            harm_ns=max(loop.queued_ns * delay_ns / held_ns, delay_ns),
             # A loop that spins wants a whole CPU, and would otherwise have enough.
             follows_from=("busy-spin",),
             is_felt=loop.queued_mean_ns >= FELT_NS,
