@@ -33,7 +33,7 @@ def parse_arguments():
     add("--neighbour", action="store_true", help="run a busy process beside each case")
     add("--keep", type=Path, metavar="FOLDER", help="save profiles and the clients' figures")
     add("--rejudge", type=Path, metavar="FOLDER", help="judge what --keep saved, with no servers")
-    add("-j", type=positive, default=1, metavar="N", help="run this many cases at once")
+    add("-j", type=positive, default=1, metavar="N", help="run this many light cases at once")
     options = parser.parse_args()
     for pattern in options.patterns:
         if not matching([pattern]):
@@ -67,11 +67,14 @@ def score(options, folder):
     tallies = {"sick": Counter(), "healthy": Counter()}
     work = partial(attempt, is_live=not options.rejudge, has_neighbour=options.neighbour)
     print(f"{'':<7} {'case':<36} {HEADING}")
-    with ProcessPoolExecutor(options.j) as pool:
-        results = pool.map(work, [name for name, _ in runs], [profile for _, profile in runs])
-        for (name, profile), (status, rest) in zip(runs, results, strict=True):
-            print(f"{status:<7} {profile.stem:<36} {rest}", flush=True)
-            tallies["sick" if CASES[name].must else "healthy"][status] += 1
+    # Two cases that each fill a core would starve each other.
+    for is_heavy, at_once in (False, options.j), (True, 1):
+        batch = [run for run in runs if CASES[run[0]].fills_a_core == is_heavy]
+        with ProcessPoolExecutor(at_once) as pool:
+            results = pool.map(work, [name for name, _ in batch], [path for _, path in batch])
+            for (name, profile), (status, rest) in zip(batch, results, strict=True):
+                print(f"{status:<7} {profile.stem:<36} {rest}", flush=True)
+                tallies["sick" if CASES[name].must else "healthy"][status] += 1
     for kind, tally in tallies.items():
         others = "".join(f", {count} {status}" for status, count in tally.items() if status != "ok")
         print(f"{kind}: {tally['ok']} of {tally.total()} right{others}")

@@ -49,7 +49,7 @@ STALLS = [
     stall("node-regex", Program("node", "regex", STALL_MS), source="markedjs/marked#1070"),
     stall(
         "node-current-big-json",
-        Program("node-current", "json", 200),
+        Program("node-current", "json", 350),
         source="n8n-io/n8n#25799",
     ),
     stall("node-hash-sync", Program("node", "hash-sync", STALL_MS), source="NodeBB/NodeBB#1976"),
