@@ -225,6 +225,9 @@ uint64_t tracer_skipped_runs(const struct tracer *tracer, bool on_network)
     struct bpf_program *program;
     bpf_object__for_each_program(program, tracer->object)
     {
+        /* One timer may interrupt another, and the next tick will do as well. */
+        if (strcmp(bpf_program__name(program), "on_timer") == 0)
+            continue;
         struct bpf_prog_info info = {0};
         __u32 size = sizeof info;
         if (is_on_network(program) == on_network &&
