@@ -40,7 +40,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
             pid=loop.pid,
             subject=loop.key,
             harm_ns=futile_ns,
-            is_felt=2 * futile_ns >= scene.source.covered_ns,
+            is_felt=2 * futile_ns >= scene.source.covered_ns - loop.counts.run_delay_ns,
             summary=f"The loop of {loop.label} spins: {count(futile)} of its "
             f"{count(loop.counts.iterations)} waits returned at once and no I/O followed. That "
             f"took {duration(futile_ns)}, {percent(futile_ns / scene.source.covered_ns)}% of the "
