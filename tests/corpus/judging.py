@@ -69,7 +69,10 @@ def _wrong_facts(case, witness, finding):
     if case.stalls is not None:
         # On a slow machine, time may run out before the last slow request is made.
         slow = witness.figures[1]
-        true_count = case.stalls - (case.also[0]["requests"] - slow.count - len(slow.unanswered_ns))
+        unmade = case.also[0]["requests"] - slow.count - len(slow.unanswered_ns)
+        # One that was answered at once caused no stall.
+        quick = sum(each < FELT_SHARE * STALL_NS for each in slow.latencies_ns)
+        true_count = case.stalls - unmade - quick
         counted = finding["evidence"].get("stalls")
         if counted != true_count and witness.overslept_ns < FELT_SHARE * STALL_NS:
             yield f"{counted} stalls, not {true_count}"

@@ -5,16 +5,19 @@ import os
 from concurrent.futures import ProcessPoolExecutor, wait
 
 import pytest
+from typer.testing import CliRunner
 
 from corpus.attempts import HEADING, attempt
 from corpus.cases import CASES
 from corpus.judging import judge
-from support.cli import run, unavailable
+from loopprof.cli import application
+from support.cli import unavailable
 
 QUICK = [case for case in CASES.values() if not case.script_only]
 # Light cases come first, and run side by side. Each of the others has the machine to itself.
 NAMES = [case.name for case in sorted(QUICK, key=lambda case: case.fills_a_core)]
 FIXES = [case.name for case in QUICK if case.cures]
+DIFF = "diff", "--format", "json", "--fail-on-regression"
 
 
 class Runs:
@@ -78,7 +81,7 @@ def test_diff_sees_the_cure(runs, name):
     assert any(after < 0.8 * before for before, after in pairs), f"it cured nothing: {pairs}"
 
     forward, backward = (
-        run("diff", "--format", "json", "--fail-on-regression", *sides)
+        CliRunner().invoke(application(["diff"]), [*DIFF, *map(str, sides)])
         for sides in (profiles, profiles[::-1])
     )
     diff = json.loads(forward.stdout)
@@ -89,5 +92,5 @@ def test_diff_sees_the_cure(runs, name):
     # An alarm that is excused stands for a delay that the clients did meet, so it may fail.
     alarms = set(diff["regressions"])
     assert alarms <= set(cured.excused), forward.stderr
-    assert (forward.returncode, diff["verdict"]) == ((3, "worse") if alarms else (0, "better"))
-    assert (backward.returncode, json.loads(backward.stdout)["verdict"]) == (3, "worse")
+    assert (forward.exit_code, diff["verdict"]) == ((3, "worse") if alarms else (0, "better"))
+    assert (backward.exit_code, json.loads(backward.stdout)["verdict"]) == (3, "worse")
