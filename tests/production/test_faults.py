@@ -171,10 +171,16 @@ def test_a_long_stall_costs_resolution_but_no_count(attach, start_target, ask, p
     target, pipe = start_target("throng", "threads", 1009), SmallPipe()
     os.set_blocking(pipe.write_fd, False)
     probe, attachment = attach("probe", "-p", target.pid, "-i", 0.001, stdout=pipe.write_fd)
-    wait_for(lambda: attachment.tracer.memory_info().rss > 8e6)
+
+    def own_bytes():
+        # The maps have a fixed size, and some kernels count all of it as resident.
+        memory = attachment.tracer.memory_info()
+        return memory.rss - memory.shared
+
+    wait_for(lambda: own_bytes() > 4e6)
     time.sleep(1)
     ask(target)
-    assert attachment.tracer.memory_info().rss < 25e6
+    assert own_bytes() < 10e6
     probe.terminate()
     pipe.save(profile)
     assert probe.wait() == 0
