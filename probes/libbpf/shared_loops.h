@@ -74,7 +74,9 @@ enum grade {
 
 /* docs/format.md says what each counts. */
 enum loop_counter {
-    LOOP_ITERATIONS,
+    /* A wait adds to this or to the next. A total beside them could be read half updated. */
+    LOOP_SLEEPABLE_WAITS,
+    LOOP_ZERO_TIMEOUTS,
     LOOP_EVENTS,
     LOOP_EMPTY_WAKES,
     LOOP_TIMED_OUT_WAKES,
@@ -94,7 +96,6 @@ enum loop_counter {
     LOOP_REPLIES,
     LOOP_SMALL_SENDS,
     LOOP_STALLS,
-    LOOP_ZERO_TIMEOUTS,
     LOOP_POOLED_WAITS,
     LOOP_RING_CONTROLS,
     LOOP_UNATTENDED_NS,

@@ -139,9 +139,9 @@ static __always_inline void leave_wait(struct task_struct *task, struct thread_s
                                        struct loop *loop, enum part part, long result, __u64 now_ns)
 {
     end_waiting(state, loop, now_ns);
-    loop->counters[LOOP_ITERATIONS]++;
-    loop->counters[LOOP_EVENTS] += events_in(part, result);
+    loop->counters[LOOP_SLEEPABLE_WAITS] += state->wait_may_sleep;
     loop->counters[LOOP_ZERO_TIMEOUTS] += !state->wait_may_sleep;
+    loop->counters[LOOP_EVENTS] += events_in(part, result);
     if (part == PART_URING_ENTER) {
         state->made_progress |= result > 0; /* it submitted work */
     } else if (result == 0 || result == -EAGAIN) {

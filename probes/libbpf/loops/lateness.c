@@ -13,8 +13,7 @@ uint64_t overlap_ns(const struct stall *stint, uint64_t since_ns, uint64_t until
 /* Go's monitor thread looks into the wait now and then, and naps in between. */
 static bool is_worker(const volatile struct loop *loop)
 {
-    return loop->counters[LOOP_ITERATIONS] > loop->counters[LOOP_ZERO_TIMEOUTS] ||
-           loop->counters[LOOP_READS + MEDIUM_SOCKET] ||
+    return loop->counters[LOOP_SLEEPABLE_WAITS] || loop->counters[LOOP_READS + MEDIUM_SOCKET] ||
            loop->counters[LOOP_WRITES + MEDIUM_SOCKET];
 }
 

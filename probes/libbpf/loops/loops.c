@@ -15,7 +15,6 @@ static const char *const mechanism_names[MECHANISM_COUNT] = {
 };
 
 static const char *const counter_names[LOOP_COUNTERS] = {
-    [LOOP_ITERATIONS] = "iterations",
     [LOOP_EVENTS] = "events",
     [LOOP_EMPTY_WAKES] = "empty_wakes",
     [LOOP_TIMED_OUT_WAKES] = "timed_out_wakes",
@@ -145,7 +144,9 @@ void print_loop(const struct loop_delta *loop, const char call_names[MAX_CALLS][
     json_nonzero("period_ns", loop->quota.period_ns);
     print_blocks(loop->index, call_names);
     json_open("counts", '{');
-    for (int counter = 0; counter < LOOP_COUNTERS; counter++)
+    json_nonzero("iterations",
+                 loop->counters[LOOP_SLEEPABLE_WAITS] + loop->counters[LOOP_ZERO_TIMEOUTS]);
+    for (int counter = LOOP_ZERO_TIMEOUTS; counter < LOOP_COUNTERS; counter++)
         json_nonzero(counter_names[counter], loop->counters[counter]);
     json_close('}');
     json_uint("busy_max_ns", loop->busy_max_ns);
