@@ -71,8 +71,8 @@ def _wrong_facts(case, witness, finding):
         slow = witness.figures[1]
         unmade = case.also[0]["requests"] - slow.count - len(slow.unanswered_ns)
         # One that was answered at once caused no stall.
-        quick = sum(each < FELT_SHARE * STALL_NS for each in slow.latencies_ns)
-        true_count = case.stalls - unmade - quick
+        held = sum(each >= FELT_SHARE * STALL_NS for each in slow.latencies_ns)
+        true_count = min(case.stalls - unmade, held + len(slow.unanswered_ns))
         counted = finding["evidence"].get("stalls")
         if counted != true_count and witness.overslept_ns < FELT_SHARE * STALL_NS:
             yield f"{counted} stalls, not {true_count}"

@@ -17,7 +17,12 @@ QUICK = [case for case in CASES.values() if not case.script_only]
 # Light cases come first, and run side by side. Each of the others has the machine to itself.
 NAMES = [case.name for case in sorted(QUICK, key=lambda case: case.fills_a_core)]
 FIXES = [case.name for case in QUICK if case.cures]
-DIFF = "diff", "--format", "json", "--fail-on-regression"
+
+
+def diff_of(before, after, out):
+    words = ["diff", "--fail-on-regression", "--format", "json", "-o", out, before, after]
+    result = CliRunner().invoke(application(["diff"]), [*map(str, words)], catch_exceptions=False)
+    return result.exit_code, json.loads(out.read_text())
 
 
 class Runs:
@@ -71,7 +76,7 @@ def costs(witness):
 
 
 @pytest.mark.parametrize("name", FIXES)
-def test_diff_sees_the_cure(runs, name):
+def test_diff_sees_the_cure(runs, name, tmp_path):
     names = CASES[name].cures, name
     for each in names:
         runs.outcome(each)
@@ -80,17 +85,14 @@ def test_diff_sees_the_cure(runs, name):
     pairs = list(zip(costs(sick.witness), costs(cured.witness), strict=True))
     assert any(after < 0.8 * before for before, after in pairs), f"it cured nothing: {pairs}"
 
-    forward, backward = (
-        CliRunner().invoke(application(["diff"]), [*DIFF, *map(str, sides)])
-        for sides in (profiles, profiles[::-1])
-    )
-    diff = json.loads(forward.stdout)
+    status, diff = diff_of(*profiles, tmp_path / "forward.json")
     statuses = {each["id"]: each["status"] for each in diff["findings"]}
     for finding_id in set(sick.case.must) - set(cured.excused):
         assert statuses.get(finding_id) == "went", statuses
     assert {each for each, status in statuses.items() if status == "came"} <= set(cured.excused)
     # An alarm that is excused stands for a delay that the clients did meet, so it may fail.
     alarms = set(diff["regressions"])
-    assert alarms <= set(cured.excused), forward.stderr
-    assert (forward.exit_code, diff["verdict"]) == ((3, "worse") if alarms else (0, "better"))
-    assert (backward.exit_code, json.loads(backward.stdout)["verdict"]) == (3, "worse")
+    assert alarms <= set(cured.excused)
+    assert (status, diff["verdict"]) == ((3, "worse") if alarms else (0, "better"))
+    status, diff = diff_of(*reversed(profiles), tmp_path / "backward.json")
+    assert (status, diff["verdict"]) == (3, "worse")

@@ -38,7 +38,7 @@ def check_sleep_is_not_cpu(group, slept_ns, kernel_charged_ns):
     assert group["cpu"]["total_ns"] == pytest.approx(kernel_charged_ns, rel=0.01)
     assert group["cpu"]["user_ns"] > 0.95 * group["cpu"]["total_ns"]
     assert wait["blocked_ns"] == pytest.approx(sum(slept_ns), rel=0.05)
-    assert statistics.median(slept_ns) < wait["wall_max_ns"] <= max(slept_ns)
+    assert wait["wall_ns"] / wait["calls"] < wait["wall_max_ns"] <= max(slept_ns)
 
 
 def check_resumed_call_keeps_its_time(calls):
