@@ -9,7 +9,7 @@
 #include "output/output.h"
 #include "sockets/listeners.h"
 #include "sockets/survey.h"
-#include "stacks/inspector.h"
+#include "loops/inspector.h"
 #include "support/clock.h"
 #include "support/fail.h"
 #include "support/stops.h"

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "output/json.h"
-#include "stacks/inspector.h"
-#include "stacks/objects.h"
+#include "loops/inspector.h"
+#include "loops/objects.h"
 #include "support/fail.h"
 
 enum {

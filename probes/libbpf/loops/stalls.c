@@ -7,7 +7,7 @@
 #include "loops/lateness.h"
 #include "output/json.h"
 #include "output/losses.h"
-#include "stacks/inspector.h"
+#include "loops/inspector.h"
 #include "support/fail.h"
 #include "support/pace.h"
 

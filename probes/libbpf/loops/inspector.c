@@ -1,4 +1,4 @@
-#include "stacks/inspector.h"
+#include "loops/inspector.h"
 
 #include <signal.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "stacks/frames.h"
-#include "stacks/objects.h"
+#include "loops/objects.h"
 
 struct question {
     int pid;

@@ -1,4 +1,4 @@
-#include "stacks/objects.h"
+#include "loops/objects.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
