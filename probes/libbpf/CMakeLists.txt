@@ -14,7 +14,7 @@ get_directory_property(warnings COMPILE_OPTIONS)
 set(bpf_compile ${CLANG} -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_${bpf_arch} ${warnings}
     ${includes} -fdebug-prefix-map=${CMAKE_CURRENT_SOURCE_DIR}=. -fdebug-compilation-dir=.)
 
-file(GLOB bpf_sources CONFIGURE_DEPENDS bpf/* shared*.h)
+file(GLOB bpf_sources CONFIGURE_DEPENDS bpf/* runtimes/*walk.h runtimes/image.h shared*.h)
 set(bpf_object ${CMAKE_CURRENT_BINARY_DIR}/probe.bpf.o)
 add_custom_command(OUTPUT ${bpf_object} DEPENDS ${bpf_sources}
   COMMAND ${bpf_compile} -c ${CMAKE_CURRENT_SOURCE_DIR}/bpf/probe.bpf.c -o ${bpf_object})
@@ -29,7 +29,8 @@ list(FILTER loader_sources EXCLUDE REGEX "\\.bpf\\.c$")
 add_executable(loopprof-probe ${loader_sources} loader/object.S tables.c)
 target_include_directories(loopprof-probe PRIVATE .)
 target_compile_definitions(loopprof-probe PRIVATE _GNU_SOURCE)
-target_link_libraries(loopprof-probe PRIVATE -static bpf elf z zstd)
+target_link_libraries(loopprof-probe PRIVATE -static bpf dw elf iberty bz2 lzma z zstd)
+target_link_options(loopprof-probe PRIVATE -Wl,--wrap=dlopen)
 install(TARGETS loopprof-probe DESTINATION bin)
 
 # The same file by itself, ready to copy to a host.

@@ -2,6 +2,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "loops/inspector.h"
+#include "loops/stalls.h"
 #include "output/header.h"
 #include "output/interval.h"
 #include "output/json.h"
@@ -9,7 +11,8 @@
 #include "output/output.h"
 #include "sockets/listeners.h"
 #include "sockets/survey.h"
-#include "loops/inspector.h"
+#include "stacks/intake.h"
+#include "stacks/line.h"
 #include "support/clock.h"
 #include "support/fail.h"
 #include "support/stops.h"
@@ -26,6 +29,9 @@ static const char *record_intervals(const struct options *options, struct tracer
         uint64_t due_ns =
             woke_ns + options->interval_ns - (woke_ns - start_ns) % options->interval_ns;
         reason = watch_until(due_ns < end_ns ? due_ns : end_ns, options, tracer);
+        /* A stall is printed once, so it waits for its stacks, unless it is time to detach. */
+        if (!reason && has_stalls(tracer) && !intake_catch_up(false))
+            reason = watch_until(0, options, tracer);
         woke_ns = monotonic_ns();
         if (!reason && woke_ns >= end_ns)
             reason = "duration";
@@ -38,7 +44,7 @@ static const char *record_intervals(const struct options *options, struct tracer
             tracer_detach(tracer);
             stops_ignore();
         }
-        print_interval(snapshot, printed_ns);
+        print_interval(snapshot, printed_ns, reason);
         printed_ns = snapshot->taken_ns;
     }
     return reason;
@@ -48,13 +54,14 @@ static void record(const struct options *options, const struct targets *targets,
                    struct tracer *tracer)
 {
     output_start();
+    intake_start(tracer);
     survey_start(tracer);
     tracer_hear_other_streams(tracer);
     /* The first snapshot finds the calls that threads are in; the second is the baseline. */
     listeners_start(snapshot_take(tracer));
     uint64_t start_ns = snapshot_take(tracer)->taken_ns;
     forget_losses(tracer);
-    print_header(options, targets, start_ns);
+    print_header(tracer, targets, start_ns);
     if (!options->supervised)
         fprintf(stderr, "attached to %lld threads\n", tracer->globals->live_threads);
 
@@ -85,11 +92,13 @@ int main(int argc, char **argv)
     stops_open(options.supervised);
     clock_find_offset();
 
+    const struct unwinder_fds *unwinder = options.stacks ? start_unwinder() : NULL;
     targets_open(&targets, &options);
     inspector_start();
-    tracer_create(&tracer, &options);
+    tracer_create(&tracer, &options, unwinder);
     following_start(&tracer, &options, &targets);
     targets_confirm(&targets);
+    tracer_greet_processes(&tracer);
     tracer_attach(&tracer);
     if (options.check)
         puts("the probe works on this host");

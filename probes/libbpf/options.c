@@ -18,6 +18,7 @@ static const char usage[] =
     "  -i, --interval SECONDS   print a line this often (default: 1)\n"
     "      --no-children        leave out descendants\n"
     "      --no-requests        leave out requests, peers and connections\n"
+    "      --no-stacks          sample no stacks\n"
     "      --stall-threshold D  the shortest stall, as in 20ms (default: 100ms)\n"
     "      --check              only find out whether the probe works on this host\n"
     "  -h, --help               show this text\n"
@@ -73,6 +74,7 @@ void options_parse(struct options *options, int argc, char **argv)
         {"interval", required_argument, NULL, 'i'},
         {"no-children", no_argument, NULL, 'N'},
         {"no-requests", no_argument, NULL, 'R'},
+        {"no-stacks", no_argument, NULL, 'K'},
         {"stall-threshold", required_argument, NULL, 'T'},
         {"check", no_argument, NULL, 'C'},
         {"help", no_argument, NULL, 'h'},
@@ -82,8 +84,11 @@ void options_parse(struct options *options, int argc, char **argv)
         {"first-window", required_argument, NULL, 'W'},
         {0},
     };
-    *options = (struct options){
-        .interval_ns = NS_PER_S, .stall_ns = 100 * NS_PER_MS, .children = true, .requests = true};
+    *options = (struct options){.interval_ns = NS_PER_S,
+                                .stall_ns = 100 * NS_PER_MS,
+                                .children = true,
+                                .requests = true,
+                                .stacks = true};
     for (int flag; (flag = getopt_long(argc, argv, "p:d:i:h", known, NULL)) != -1;) {
         switch (flag) {
         case 'p':
@@ -103,6 +108,9 @@ void options_parse(struct options *options, int argc, char **argv)
             break;
         case 'R':
             options->requests = false;
+            break;
+        case 'K':
+            options->stacks = false;
             break;
         case 'T':
             options->stall_ns = parse_threshold_ns(optarg);

@@ -15,6 +15,7 @@ struct options {
     uint64_t stall_ns;
     bool children;
     bool requests;
+    bool stacks;
     bool check;
     bool launched;
     bool supervised;

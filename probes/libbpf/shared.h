@@ -59,6 +59,7 @@ struct settings {
     __u8 adopt_calls; /* show the calls that threads were already in */
     __u8 requests;
     __u8 hears_any_arrival; /* and not only TCP's */
+    __u8 sampling;
     __u32 probe_pid;
     __u32 connect_number;
     __u32 jiffy_ns;
@@ -80,6 +81,8 @@ struct globals {
     __u32 follows_turns;     /* set once every program is attached, so that no turn is half seen */
     __u32 has_other_streams; /* than TCP. Only then do we have every socket tell of arrivals */
     __u32 generation;        /* changes when what a thread knows of its wait object may be stale */
+    __u32 thinning, stall_thinning; /* one stack in so many is sampled */
+    __u32 greetings, held_samples;
     /* How many of each were ever handed out, past the reserved ones. May overshoot the limit. */
     __u64 calls_used, threads_used, cells_used, histograms_used;
     __u64 seeded_threads;

@@ -4,8 +4,7 @@
 #include "shared.h"
 
 enum {
-    MAX_BLOCKS = 4096, /* kinds of them, within one interval */
-    MAX_FRAMES = 32,
+    MAX_BLOCKS = 4096,   /* kinds of them, within one interval */
     MAX_LISTENERS = 256, /* that are accepted on within one interval */
     FILE_NAME_BYTES = 64,
 };
@@ -111,11 +110,6 @@ enum loop_counter {
     LOOP_COUNTERS,
 };
 
-struct stack {
-    __u64 depth;
-    __u64 addresses[MAX_FRAMES];
-};
-
 /* What a descriptor referred to. */
 struct object {
     __u64 inode; /* 0 if there is none */
@@ -141,7 +135,6 @@ struct loop {
     __u32 busy_buckets[HISTOGRAM_BUCKETS];
 
     /* Evidence, in case this iteration turns out to be a stall. */
-    struct stack sampled_stack, sleeping_stack, longest_call_stack;
     struct object longest_call_object;
 } __attribute__((aligned(64)));
 
@@ -156,7 +149,6 @@ struct stall {
     __u64 call_ns;   /* of the longest call, if it took a millisecond */
     __u64 call;
     struct object object;
-    struct stack stack;
 };
 
 /* A loop's sleeps in one call, on one thing. */

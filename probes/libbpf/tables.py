@@ -54,7 +54,8 @@ def names_in(compiler: str, header: str) -> dict[int, str]:
 
 
 def source_digest() -> str:
-    sources = [*sorted(HERE.glob("shared*.h")), *sorted((HERE / "bpf").iterdir())]
+    patterns = "shared*.h", "bpf/*", "runtimes/*walk.h", "runtimes/image.h"
+    sources = [path for pattern in patterns for path in sorted(HERE.glob(pattern))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
 

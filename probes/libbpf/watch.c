@@ -4,8 +4,8 @@
 
 #include "loops/stalls.h"
 #include "sockets/listeners.h"
+#include "stacks/intake.h"
 #include "support/clock.h"
-#include "support/stops.h"
 
 /* How soon we notice that the last target has gone. */
 static const uint64_t EXIT_CHECK_NS = 50 * NS_PER_MS;
@@ -19,7 +19,7 @@ const char *watch_until(uint64_t deadline_ns, const struct options *options, str
         stalls_collect(tracer, until_ns);
         listeners_sample();
         /* Pause once more after the last exit, while the kernel tears the process down. */
-        if (stops_wait(-1, until_ns) == WAKE_STOP)
+        if (intake_until(until_ns) == WAKE_STOP)
             return "stopped";
         if (all_exited)
             return "target-exited";

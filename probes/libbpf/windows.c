@@ -96,7 +96,7 @@ static void open_window(struct windows *windows)
     end_gap(windows, attached_at_ns);
 }
 
-static void close_window(struct windows *windows)
+static void close_window(struct windows *windows, bool is_last)
 {
     const struct snapshot *snapshot = snapshot_take(windows->tracer);
     tracer_detach(windows->tracer);
@@ -104,7 +104,7 @@ static void close_window(struct windows *windows)
     set_open(windows, false);
     keep_unfinished_work(windows->tracer);
     survey_take(windows->tracer, false);
-    print_interval(snapshot, windows->edge_ns);
+    print_interval(snapshot, windows->edge_ns, is_last);
     windows->edge_ns = snapshot->taken_ns;
 }
 
@@ -128,7 +128,7 @@ const char *record_windows(const struct options *options, struct tracer *tracer,
         if (reason)
             stops_ignore();
         if (windows.is_open) {
-            close_window(&windows);
+            close_window(&windows, reason);
             due_ns = NEVER_NS;
         } else if (!reason && !commanded) {
             open_window(&windows);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cells.h"
+#include "sampling.h"
 #include "work.h"
 
 /* A thread that was asleep in a call before we saw it enter: time the call from now on. */
@@ -104,7 +105,7 @@ int on_enter(__u64 *args)
     enum part part = part_of(cell);
     struct connection *connection = 0;
     if (is_sending(part))
-        connection = prepare_send(task, state, regs, part);
+        connection = prepare_send(state, regs, part);
     else if (part == PART_CONNECT ||
              (part == PART_CLOSE && (int)argument(regs, 0) == state->loop.fd))
         begin_work(task, state, regs, part);
@@ -158,11 +159,13 @@ int on_return(__u64 *args)
     keep_up(task, state, loop);
     if (state->slept_ns)
         count_sleep(task, state, loop, cell->call);
+    if (settings.sampling && state->unsampled_block_ns)
+        sample_block(cell->call);
     if (state->waiting_since_ns) {
         leave_wait(task, state, loop, part, result, now_ns);
         return 0;
     }
-    note_call_time(args, task, state, cell, wall_ns);
+    note_call_time(task, state, cell, wall_ns);
     if (part == PART_FUTEX && (state->loop.is_shared || state->loop.is_pooled))
         unpark(task, state, loop, now_ns);
     return 0;

@@ -83,8 +83,10 @@ static __always_inline bool follow_cgroup(struct task_struct *task, bool newborn
     __u32 pid = visible_pid(task);
     if (!pid)
         count_loss(LOSS_THREADS); /* outside our pid namespace, no iterator would reach it */
-    bool is_ours = pid == settings.probe_pid ||
-                   visible_pid(BPF_CORE_READ(task, real_parent)) == settings.probe_pid;
+    /* The unwinder is our grandchild. */
+    struct task_struct *parent = BPF_CORE_READ(task, real_parent);
+    bool is_ours = pid == settings.probe_pid || visible_pid(parent) == settings.probe_pid ||
+                   visible_pid(BPF_CORE_READ(parent, real_parent)) == settings.probe_pid;
     if (!pid || is_ours || !(state = start_tracing(task)))
         return false;
     state->newborn = newborn;

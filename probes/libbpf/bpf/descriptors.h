@@ -19,15 +19,6 @@ enum {
     MEDIUM_BITS = 7,
 };
 
-static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
-{
-    struct fdtable *table = task->files->fdt;
-    struct file *file = 0;
-    if (fd < table->max_fds)
-        bpf_probe_read_kernel(&file, sizeof file, (void *)table->fd + fd * sizeof file);
-    return file;
-}
-
 /* For a file that is known to be a socket. */
 static __always_inline struct sock *sock_behind(struct file *file)
 {
@@ -99,7 +90,22 @@ static __always_inline struct file *file_in(struct fdtable *table, __u32 fd)
     return file;
 }
 
+static __always_inline struct file *file_at(struct task_struct *task, __u32 fd)
+{
+    return file_in(BPF_CORE_READ(task, files, fdt), fd);
+}
+
+/* Plain loads run faster, but at each one the verifier searches all the kernel's types. */
+VERIFIED_ONCE __u64 own_file_address_at(__u32 fd)
+{
+    struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
+    __u64 file = 0;
+    if (fd < table->max_fds)
+        bpf_probe_read_kernel(&file, sizeof file, (void *)table->fd + fd * sizeof file);
+    return file;
+}
+
 static __always_inline struct file *own_file_at(__u32 fd)
 {
-    return file_at(bpf_get_current_task_btf(), fd);
+    return (struct file *)own_file_address_at(fd);
 }

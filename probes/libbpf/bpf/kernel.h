@@ -8,11 +8,13 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "../shared_stacks.h"
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pt_regs {
     unsigned long orig_ax; /* x86-64 */
-    unsigned long di, si, dx, r10, r8, ip;
+    unsigned long ax, dx, cx, bx, si, di, bp, sp, r8, r9, r10, r11, r12, r13, r14, r15, ip;
     __s32 syscallno; /* arm64 */
     __u64 orig_x0, regs[31], pc;
 };
@@ -74,6 +76,7 @@ struct kernel_siginfo {
 };
 
 struct sched_info {
+    unsigned long pcount;
     unsigned long long run_delay;
 };
 
@@ -110,6 +113,17 @@ struct pid {
     struct upid numbers[1];
 };
 
+struct mm_struct {
+    unsigned long start_stack, start_code, end_code, exec_vm;
+};
+
+struct thread_struct {
+    unsigned long fsbase; /* x86-64 */
+    struct {
+        unsigned long tp_value;
+    } uw; /* arm64 */
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -121,7 +135,9 @@ struct task_struct {
     struct css_set *cgroups;
     struct task_group *sched_task_group;
     struct io_uring_task *io_uring;
-    int tgid;
+    struct mm_struct *mm;
+    struct thread_struct thread;
+    int pid, tgid;
     struct task_struct *real_parent;
     struct task_struct *group_leader;
     struct pid *thread_pid;
@@ -183,9 +199,19 @@ static __always_inline int saved_call_number(struct pt_regs *regs)
     return regs->orig_ax;
 }
 
-static __always_inline __u64 instruction_pointer(struct pt_regs *regs)
+static __always_inline void read_registers(struct sample *sample, struct task_struct *task,
+                                           struct pt_regs *regs)
 {
-    return regs->ip;
+    const void *saved[REGISTERS] = {
+        &regs->ax,  &regs->dx,  &regs->cx,  &regs->bx,  &regs->si,  &regs->di,
+        &regs->bp,  &regs->sp,  &regs->r8,  &regs->r9,  &regs->r10, &regs->r11,
+        &regs->r12, &regs->r13, &regs->r14, &regs->r15,
+    };
+#pragma unroll
+    for (int i = 0; i < REGISTERS; i++)
+        bpf_probe_read_kernel(&sample->registers[i], sizeof(__u64), saved[i]);
+    bpf_core_read(&sample->pc, sizeof(__u64), &regs->ip);
+    bpf_core_read(&sample->thread_pointer, sizeof(__u64), &task->thread.fsbase);
 }
 
 /* Arguments stay in their registers until the call returns. `index` is a constant, up to 4. */
@@ -219,9 +245,13 @@ static __always_inline int saved_call_number(struct pt_regs *regs)
     return regs->syscallno;
 }
 
-static __always_inline __u64 instruction_pointer(struct pt_regs *regs)
+static __always_inline void read_registers(struct sample *sample, struct task_struct *task,
+                                           struct pt_regs *regs)
 {
-    return regs->pc;
+    /* The stack pointer follows the 31 others. */
+    bpf_core_read(sample->registers, sizeof sample->registers, &regs->regs);
+    bpf_core_read(&sample->pc, sizeof(__u64), &regs->pc);
+    bpf_core_read(&sample->thread_pointer, sizeof(__u64), &task->thread.uw.tp_value);
 }
 
 static __always_inline __u64 argument(struct pt_regs *regs, int index)

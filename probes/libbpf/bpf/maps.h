@@ -3,6 +3,7 @@
 
 #include "../shared_loops.h"
 #include "../shared_sockets.h"
+#include "../shared_stacks.h"
 #include "kernel.h"
 
 /* From a wait's return to the next wait's entry. */
@@ -10,7 +11,7 @@ struct iteration {
     __u64 busy_since_ns; /* 0 during the wait */
     __u64 run_delay_before_ns;
     __u64 off_cpu_ns;
-    __u64 next_sample_ns; /* 0 until the stack has been sampled */
+    __u64 sampled_ns; /* how much of it the scheduler's tick has sampled */
     __u64 longest_call_ns;
     __u64 turn_since_ns; /* when it last took up or answered a client */
     __u64 longest_turn_ns;
@@ -66,7 +67,8 @@ struct thread_state {
     __u64 last_wait_ns;     /* when that was last entered */
     __u64 off_since_ns;     /* 0 while on a CPU */
     __u64 run_delay_seen_ns;
-    __u64 walked_ns; /* when its stack was last taken on going to sleep */
+    __u64 unsampled_block_ns; /* in this call */
+    __u64 sleep_sampled_ns;   /* when its stack was last asked for while it slept */
     __u64 slept_ns; /* its last time off a CPU, if that began with a sleep and is not yet counted */
     struct sending sending;
     __u32 owed_replies;
@@ -169,6 +171,19 @@ static __always_inline void leave_census(struct task_struct *task, struct thread
 static __always_inline struct thread_state *state_of(struct task_struct *task)
 {
     return *census_of(task) ? bpf_task_storage_get(&states, task, 0, 0) : 0;
+}
+
+/* The thread's id as the probe's pid namespace has it, or 0 if it has none there. */
+static __always_inline __u32 visible_tid(struct task_struct *task)
+{
+    struct upid *upid = upid_at_level(task, globals.pid_level);
+    bool is_ours = upid && (__u64)BPF_CORE_READ(upid, ns) == globals.pid_namespace;
+    return is_ours ? BPF_CORE_READ(upid, nr) : 0;
+}
+
+static __always_inline __u32 visible_pid(struct task_struct *task)
+{
+    return visible_tid(BPF_CORE_READ(task, group_leader));
 }
 
 static __always_inline struct cell *cell_at(__u32 index)

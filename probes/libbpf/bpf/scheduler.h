@@ -65,8 +65,8 @@ static __always_inline void switch_out(struct task_struct *task, struct thread_s
     }
 }
 
-static __always_inline void switch_loop_out(__u64 *args, struct task_struct *task,
-                                            struct thread_state *state, __u64 now_ns)
+static __always_inline void switch_loop_out(struct task_struct *task, struct thread_state *state,
+                                            __u64 now_ns)
 {
     struct loop *loop = loop_at(state->slot);
     if (!loop)
@@ -92,7 +92,8 @@ static __always_inline void switch_loop_out(__u64 *args, struct task_struct *tas
     if (state->cell && part_of(cell) == PART_ACCEPT)
         state->loop.pending_grade = GRADE_NONE;
     if (is_busy(&state->iteration) && state->cell)
-        note_sleep_in_call(args, task, state, loop, cell);
+        state->sleeping_fd =
+            descriptor_of_call((struct pt_regs *)bpf_task_pt_regs(task), part_of(cell));
 }
 
 SEC("tp_btf/sched_switch")
@@ -107,7 +108,7 @@ int on_switch(__u64 *args)
         bool preempted = args[0];
         leaving->went_to_sleep = !preempted && previous->__state != TASK_RUNNING;
         if (has_loop(leaving))
-            switch_loop_out(args, previous, leaving, now_ns);
+            switch_loop_out(previous, leaving, now_ns);
     }
     struct thread_state *arriving = state_of((struct task_struct *)args[2]);
     if (arriving)

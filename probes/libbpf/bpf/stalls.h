@@ -5,15 +5,7 @@
 
 enum {
     NOTABLE_CALL_NS = 1000000,
-    WALK_PERIOD_NS = 1000000,
 };
-
-static __always_inline void take_stack(void *context, struct stack *stack)
-{
-    long bytes =
-        bpf_get_stack(context, stack->addresses, sizeof stack->addresses, BPF_F_USER_STACK);
-    stack->depth = bytes > 0 ? (__u64)bytes / sizeof *stack->addresses : 0;
-}
 
 /* The descriptor that the current thread's call is on, or -1. */
 static __always_inline int descriptor_of_call(struct pt_regs *regs, enum part part)
@@ -29,9 +21,8 @@ static __always_inline int descriptor_of_call(struct pt_regs *regs, enum part pa
     return fd;
 }
 
-static __always_inline void note_call_time(void *context, struct task_struct *task,
-                                           struct thread_state *state, const struct cell *cell,
-                                           __u64 wall_ns)
+static __always_inline void note_call_time(struct task_struct *task, struct thread_state *state,
+                                           const struct cell *cell, __u64 wall_ns)
 {
     if (wall_ns < NOTABLE_CALL_NS || wall_ns <= state->iteration.longest_call_ns)
         return;
@@ -42,32 +33,7 @@ static __always_inline void note_call_time(void *context, struct task_struct *ta
     state->iteration.longest_call = cell->call;
     struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
     int fd = descriptor_of_call(regs, part_of(cell));
-    describe(file_at(task, fd), fd, &loop->longest_call_object);
-    take_stack(context, &loop->longest_call_stack);
-}
-
-/*
- * Only a thread itself can read its stack, and this may be the last chance: it may never wake. A
- * walk costs microseconds, so a thread that sleeps very often gets only its innermost frame.
- */
-static __always_inline void note_sleep_in_call(void *context, struct task_struct *task,
-                                               struct thread_state *state, struct loop *loop,
-                                               const struct cell *cell)
-{
-    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-    state->sleeping_fd = descriptor_of_call(regs, part_of(cell));
-    if (state->off_since_ns - state->walked_ns >= WALK_PERIOD_NS) {
-        state->walked_ns = state->off_since_ns;
-        take_stack(context, &loop->sleeping_stack);
-    } else {
-        loop->sleeping_stack.addresses[0] = instruction_pointer(regs);
-        loop->sleeping_stack.depth = 1;
-    }
-}
-
-static __always_inline void copy_stack(struct stack *to, const struct stack *from)
-{
-    bpf_probe_read_kernel(to, sizeof *to, from);
+    describe(own_file_at(fd), fd, &loop->longest_call_object);
 }
 
 /* A long iteration is a backlog, and no stall, if it keeps getting round to its clients. */
@@ -93,7 +59,6 @@ static __always_inline void blame(struct stall *stall, struct task_struct *task,
                                   struct thread_state *state, struct loop *loop, __u64 now_ns,
                                   bool is_in_call)
 {
-    const struct stack *call_stack = &loop->longest_call_stack;
     stall->call = state->iteration.longest_call;
     stall->call_ns = state->iteration.longest_call_ns;
     bpf_probe_read_kernel(&stall->object, sizeof stall->object, &loop->longest_call_object);
@@ -107,15 +72,7 @@ static __always_inline void blame(struct stall *stall, struct task_struct *task,
         stall->call_ns = unfinished_ns;
         int fd = asleep ? state->sleeping_fd : -1;
         describe(file_at(task, fd), fd, &stall->object);
-        call_stack = asleep ? &loop->sleeping_stack : 0;
     }
-
-    stall->stack.depth = 0;
-    bool calls_fault = stall->call_ns > stall->duration_ns / 2;
-    if (state->iteration.next_sample_ns && !(calls_fault && call_stack))
-        copy_stack(&stall->stack, &loop->sampled_stack);
-    else if (stall->call && call_stack)
-        copy_stack(&stall->stack, call_stack);
 }
 
 enum ending {
@@ -164,24 +121,4 @@ static __noinline void send_stall(struct task_struct *task, struct thread_state 
                  time_between(state->iteration.turn_since_ns ?: start_ns, now_ns));
     blame(stall, task, state, loop, now_ns, ending != ENDING_WAIT);
     bpf_ringbuf_submit(stall, BPF_RB_NO_WAKEUP);
-}
-
-/*
- * The scheduler's tick is a timer that interrupts whatever computes, so it samples stacks with no
- * perf event and no extra wake-up. The stack is taken again each time the stall doubles.
- */
-SEC("tp_btf/hrtimer_expire_entry")
-int on_timer(__u64 *args)
-{
-    struct thread_state *state = state_of(bpf_get_current_task_btf());
-    if (!state)
-        return 0;
-    __u64 since_ns = state->iteration.busy_since_ns;
-    __u64 busy_ns = bpf_ktime_get_ns() - since_ns;
-    struct loop *loop = loop_at(state->slot);
-    if (!since_ns || !loop || busy_ns < (state->iteration.next_sample_ns ?: settings.stall_ns / 2))
-        return 0;
-    state->iteration.next_sample_ns = 2 * busy_ns;
-    take_stack(args, &loop->sampled_stack);
-    return 0;
 }

@@ -19,19 +19,6 @@ static __always_inline void read_name(char *name, struct task_struct *task)
     bpf_core_read(name, NAME_BYTES, &task->comm);
 }
 
-/* The thread's id as the probe's pid namespace has it, or 0 if it has none there. */
-static __always_inline __u32 visible_tid(struct task_struct *task)
-{
-    struct upid *upid = upid_at_level(task, globals.pid_level);
-    bool is_ours = upid && (__u64)BPF_CORE_READ(upid, ns) == globals.pid_namespace;
-    return is_ours ? BPF_CORE_READ(upid, nr) : 0;
-}
-
-static __always_inline __u32 visible_pid(struct task_struct *task)
-{
-    return visible_tid(BPF_CORE_READ(task, group_leader));
-}
-
 /* Runs before anything else. */
 SEC("iter/task")
 int note_namespace(void)
@@ -132,6 +119,9 @@ static __noinline void sample_loop(struct thread_sample *sample, struct task_str
     if (!busy_since_ns || now_ns - busy_since_ns < settings.stall_ns)
         return;
     send_stall(task, state, busy_since_ns, now_ns, ENDING_NONE);
+    if (sample->sleep_counter != LOOP_PARKED_NS && state->off_since_ns &&
+        state->loop.grade != GRADE_NONE)
+        sample_sleeper(task, state, SAMPLE_BLOCKED, state->off_since_ns);
     struct poller *poller = state->loop.is_shared ? poller_at(state->loop.file) : 0;
     __u64 late_since_ns =
         poller ? unattended_since_ns(state, READ_ONCE(poller->attended_ns), now_ns) : 0;
@@ -149,6 +139,7 @@ int sample_threads(struct bpf_iter__task *context)
     if (!state)
         return 0;
     adopt_current_call(task, state);
+    sample_if_held(task, state);
 
     struct thread_sample sample;
     __builtin_memset(&sample, 0, sizeof sample);

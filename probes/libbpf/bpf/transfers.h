@@ -58,8 +58,7 @@ static __always_inline bool is_sending(enum part part)
 }
 
 /* The first half of entering a send, which needs no clock and so is kept out of the call's time. */
-static __always_inline struct connection *prepare_send(struct task_struct *task,
-                                                       struct thread_state *state,
+static __always_inline struct connection *prepare_send(struct thread_state *state,
                                                        struct pt_regs *regs, enum part part)
 {
     state->sending = (struct sending){.medium = MEDIUM_SOCKET};
@@ -68,7 +67,7 @@ static __always_inline struct connection *prepare_send(struct task_struct *task,
     __u32 first = argument(regs, 0), third = argument(regs, 2);
     barrier_var(first);
     barrier_var(third);
-    struct file *file = file_at(task, part == PART_SPLICE ? third : first);
+    struct file *file = own_file_at(part == PART_SPLICE ? third : first);
     if (part != PART_SEND)
         state->sending.medium = medium_of(file);
     if (state->sending.medium != MEDIUM_SOCKET || !globals.follows_turns)
@@ -208,7 +207,7 @@ static __always_inline void note_receive(struct task_struct *task, struct thread
         return;
     int fd = argument(regs, 0);
     bool is_socket_call = part == PART_RECV || part == PART_RECVMSG;
-    struct file *file = is_socket_call && !is_followed ? 0 : file_at(task, fd);
+    struct file *file = is_socket_call && !is_followed ? 0 : own_file_at(fd);
     enum medium medium = is_socket_call ? MEDIUM_SOCKET : medium_of(file);
     if (medium == MEDIUM_SIGNALFD) {
         note_signalfd_read(task, state, loop, file, fd);

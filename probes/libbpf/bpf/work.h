@@ -86,7 +86,7 @@ static __noinline void begin_work(struct task_struct *task, struct thread_state 
             end_loop(task, state);
         return;
     }
-    struct file *file = file_at(task, fd);
+    struct file *file = own_file_at(fd);
     bool is_followed = globals.follows_turns && begin_connect((__u64)file, argument(regs, 1),
                                                               argument(regs, 2), state->slot);
     state->sending.sock = is_followed ? (__u64)sock_behind(file) : 0;
@@ -100,7 +100,7 @@ static __noinline void note_rare_work(struct task_struct *task, struct thread_st
     if (!loop)
         return;
     if (part == PART_ACCEPT) {
-        note_accept(state, loop, file_at(task, argument(regs, 0)), result, now_ns);
+        note_accept(state, loop, own_file_at(argument(regs, 0)), result, now_ns);
     } else if (part == PART_EPOLL_CTL) {
         __u64 operation = (__u32)argument(regs, 1) - 1;
         barrier_var(operation);
@@ -112,7 +112,7 @@ static __noinline void note_rare_work(struct task_struct *task, struct thread_st
     } else if (part == PART_BIND) {
         if (bind_found_no_port(regs, result))
             count_port_failure(state);
-        if (!result && COMMON(sock_of(file_at(task, argument(regs, 0))), skc_family) == AF_UNIX)
+        if (!result && COMMON(sock_of(own_file_at(argument(regs, 0))), skc_family) == AF_UNIX)
             globals.has_other_streams = true;
     } else if (part == PART_SIGWAIT) {
         if (result >= SIGRTMIN || result == SIGIO)
@@ -120,7 +120,7 @@ static __noinline void note_rare_work(struct task_struct *task, struct thread_st
     } else if (part == PART_URING_ENTER) {
         state->made_progress |= result > 0;
     } else if (part == PART_NEW_POLLER && result >= 0) {
-        note_new_poller(file_at(task, result));
+        note_new_poller(own_file_at(result));
     } else if (part == PART_RENUMBER) {
         renew_generation();
     } else if (part == PART_EXEC && result == 0) {

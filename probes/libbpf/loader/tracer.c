@@ -12,6 +12,7 @@
 
 #include "calls/names.h"
 #include "loader/iterator.h"
+#include "stacks/ticks.h"
 #include "support/capabilities.h"
 #include "support/fail.h"
 
@@ -84,6 +85,29 @@ static void ask_for(const struct tracer *tracer, const char *const *programs)
                                   true);
 }
 
+/* Under a budget there is no perf event, which would interrupt every CPU through the gaps. */
+static enum sampling choose_sampling(struct tracer *tracer, const struct options *options)
+{
+    if (!tracer->unwinder)
+        return SAMPLING_NONE;
+    if (options->first_window_ns)
+        return SAMPLING_STALLS;
+    if (ticks_open())
+        return SAMPLING_ALL;
+    tracer->ticks_error = errno;
+    return SAMPLING_STALLS;
+}
+
+static bool share_with_unwinder(const struct tracer *tracer)
+{
+    const struct unwinder_fds *fds = tracer->unwinder;
+    ask_for(tracer, (const char *[]){tracer->sampling == SAMPLING_ALL ? "on_tick" : "on_timer",
+                                     "greet_processes", NULL});
+    return bpf_map__reuse_fd(find_map(tracer, "samples"), fds->samples) == 0 &&
+           bpf_map__reuse_fd(find_map(tracer, "runtimes"), fds->runtimes) == 0 &&
+           bpf_map__reuse_fd(find_map(tracer, "images"), fds->images) == 0;
+}
+
 static void load(struct tracer *tracer, const struct options *options)
 {
     struct timespec tick;
@@ -94,6 +118,7 @@ static void load(struct tracer *tracer, const struct options *options)
         .adopt_calls = !options->launched,
         .probe_pid = getpid(),
         .requests = options->requests,
+        .sampling = tracer->sampling,
         /* From Linux 6.3. */
         .hears_any_arrival =
             options->requests && libbpf_find_vmlinux_btf_id("sk_data_ready", BPF_TRACE_RAW_TP) > 0,
@@ -115,7 +140,7 @@ static void load(struct tracer *tracer, const struct options *options)
         ask_for(tracer, (const char *[]){"on_tcp_state", "on_retransmit", "on_segment", NULL});
     if (tracer->object && settings.hears_any_arrival)
         ask_for(tracer, (const char *[]){"on_data_ready", NULL});
-    if (!tracer->object ||
+    if (!tracer->object || (tracer->unwinder && !share_with_unwinder(tracer)) ||
         bpf_map__set_initial_value(find_map(tracer, ".rodata.settings"), &settings,
                                    sizeof settings) ||
         bpf_object__load(tracer->object))
@@ -159,8 +184,11 @@ void tracer_seed(const struct tracer *tracer, const char *program)
     __sync_fetch_and_add(&tracer->globals->lost[LOSS_THREADS], 1);
 }
 
-void tracer_create(struct tracer *tracer, const struct options *options)
+void tracer_create(struct tracer *tracer, const struct options *options,
+                   const struct unwinder_fds *unwinder)
 {
+    tracer->unwinder = unwinder;
+    tracer->sampling = choose_sampling(tracer, options);
     load(tracer, options);
     run_on_each_thread(tracer, "note_namespace");
     tracer_attach_program(tracer, "on_free");
@@ -180,7 +208,15 @@ void tracer_attach(struct tracer *tracer)
     for (int i = 0; i < CALL_PROGRAMS; i++)
         if (bpf_program__autoload(bpf_object__find_program_by_name(tracer->object, programs[i])))
             tracer->call_links[i] = tracer_attach_program(tracer, programs[i]);
+    if (!ticks_attach(bpf_object__find_program_by_name(tracer->object, "on_tick")))
+        fail_to("sample stacks");
     tracer->is_attached = true;
+}
+
+void tracer_greet_processes(const struct tracer *tracer)
+{
+    if (tracer->unwinder)
+        run_on_each_thread(tracer, "greet_processes");
 }
 
 void tracer_hear_other_streams(struct tracer *tracer)
@@ -194,6 +230,7 @@ void tracer_hear_other_streams(struct tracer *tracer)
 void tracer_detach(struct tracer *tracer)
 {
     tracer->is_attached = false;
+    ticks_close();
     bpf_link__destroy(tracer->streams_link);
     tracer->streams_link = NULL;
     for (int i = CALL_PROGRAMS - 1; i >= 0; i--)

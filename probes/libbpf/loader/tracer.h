@@ -6,6 +6,7 @@
 #include "options.h"
 #include "shared_loops.h"
 #include "shared_sockets.h"
+#include "unwinder/messages.h"
 
 enum {
     CALL_PROGRAMS = 8
@@ -17,6 +18,9 @@ struct tracer {
     struct bpf_link *sampler;
     struct bpf_link *call_links[CALL_PROGRAMS], *streams_link;
     bool is_attached;
+    const struct unwinder_fds *unwinder; /* NULL with no stacks */
+    enum sampling sampling;
+    int ticks_error; /* why the host gave no perf events, or 0 */
     /* The kernel writes to these as we read them. */
     volatile struct globals *globals;
     volatile struct thread_slot *threads;
@@ -28,8 +32,11 @@ struct tracer {
 };
 
 /* No thread is followed yet, and no call. Exits on failure. */
-void tracer_create(struct tracer *tracer, const struct options *options);
+void tracer_create(struct tracer *tracer, const struct options *options,
+                   const struct unwinder_fds *unwinder);
 void tracer_attach(struct tracer *tracer);
+/* Has the unwinder get to know the target before its first samples come. */
+void tracer_greet_processes(const struct tracer *tracer);
 /* Attaches the program that every socket on the host pays for, if it has come to be needed. */
 void tracer_hear_other_streams(struct tracer *tracer);
 /* Stops tracing calls, and with that what they cost every process on the host. */

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "output/json.h"
 #include "loops/inspector.h"
 #include "loops/objects.h"
+#include "output/json.h"
 #include "support/fail.h"
 
 enum {

@@ -27,7 +27,6 @@ static void answer_questions(void)
         answer.object[0] = '\0';
         if (question.object.inode)
             name_object(answer.object, question.pid, &question.object);
-        frames_resolve(&answer.frames, question.pid, &question.stack);
         send(STDIN_FILENO, &answer, sizeof answer, 0);
     }
 }

@@ -1,21 +1,20 @@
 /*
- * A child process that reads the target's mappings and files for us. A hung file system can hold
- * such a read for good, and no signal ends it. The child holds nothing that keeps us attached.
+ * A child process that looks up the paths of the target's files for us. A hung file system can hold
+ * such a lookup for good, and no signal ends it. The child holds nothing that keeps us attached.
  */
 #pragma once
 
-#include "stacks/frames.h"
+#include <stdint.h>
+
 #include "loops/objects.h"
 
 struct question {
     int pid;
     struct object object;
-    struct stack stack;
 };
 
 struct answer {
     char object[OBJECT_NAME_BYTES];
-    struct frames frames;
 };
 
 /* Call it before any thread starts, or anything is loaded. */

@@ -4,10 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "loops/inspector.h"
 #include "loops/lateness.h"
 #include "output/json.h"
 #include "output/losses.h"
-#include "loops/inspector.h"
+#include "stacks/samples.h"
 #include "support/fail.h"
 #include "support/pace.h"
 
@@ -88,13 +89,12 @@ static void resolve(struct kept_stall *stall, uint64_t until_ns)
     struct question question;
     memset(&question, 0, sizeof question);
     question.pid = stall->stall.pid;
-    question.stack = stall->stall.stack;
     if (stall->stall.call)
         question.object = stall->stall.object;
     if (!(stall->is_resolved = inspect(&question, &answer, until_ns)))
         return;
     /* If the process has died, what we learnt during the stall is all that there is. */
-    if (answer.frames.count || !stall->place->is_answered)
+    if (*answer.object || !stall->place->is_answered)
         stall->place->answer = answer;
     stall->place->is_answered = true;
 }
@@ -172,13 +172,10 @@ static void print_stall(const struct snapshot *snapshot, const struct kept_stall
         json_string("call", snapshot->call_names[stall->call]);
         json_uint("call_ns", stall->call_ns);
     }
-    if (place && place->is_answered) {
-        if (*place->answer.object)
-            json_string("object", place->answer.object);
-        print_frames(&place->answer.frames);
-    } else if (place) {
-        count_losses(LOSS_STACKS, 1);
-    }
+    if (place && place->is_answered && *place->answer.object)
+        json_string("object", place->answer.object);
+    if (place)
+        print_samples_of(stall);
     json_close('}');
 }
 
@@ -200,6 +197,12 @@ static bool is_worth_printing(const struct kept_stall *each, uint64_t now_ns)
         return false;
     return (each->place || stall->grade != GRADE_NONE) &&
            !(stall->may_be_parked && has_better_cause(stall));
+}
+
+bool has_stalls(const struct tracer *tracer)
+{
+    take_in(tracer, 0);
+    return places->owner;
 }
 
 void print_stalls(const struct snapshot *snapshot)

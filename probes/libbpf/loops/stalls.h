@@ -3,6 +3,7 @@
 
 #include "calls/snapshot.h"
 
-/* Call it often: a stack can be resolved only while its process lives. */
+/* Call it often: a file can be named only while its process lives. */
 void stalls_collect(const struct tracer *tracer, uint64_t until_ns);
+bool has_stalls(const struct tracer *tracer);
 void print_stalls(const struct snapshot *snapshot);

@@ -21,7 +21,7 @@ enum {
 
 extern const char probe_build[];
 
-static void print_measures(const struct options *options)
+static void print_measures(const struct tracer *tracer)
 {
     static const char *const measures[] = {
         "calls",     "errors", "errno",    "bytes",   "wall",   "cpu",   "max",
@@ -30,8 +30,10 @@ static void print_measures(const struct options *options)
     json_open("measures", '[');
     for (size_t i = 0; i < sizeof measures / sizeof *measures; i++)
         json_string(NULL, measures[i]);
-    if (options->requests)
+    if (tracer->options->requests)
         json_string(NULL, "requests");
+    if (tracer->sampling == SAMPLING_ALL)
+        json_string(NULL, "stacks");
     json_close(']');
 }
 
@@ -108,13 +110,14 @@ static void print_target(const struct options *options, const struct targets *ta
     json_close('}');
 }
 
-void print_header(const struct options *options, const struct targets *targets, uint64_t start_ns)
+void print_header(const struct tracer *tracer, const struct targets *targets, uint64_t start_ns)
 {
+    const struct options *options = tracer->options;
     json_begin_record("header");
     json_uint("format", FORMAT_VERSION);
     json_string("tracer", "libbpf");
     json_string("probe_build", probe_build);
-    print_measures(options);
+    print_measures(tracer);
     json_uint("stall_ns", options->stall_ns);
     print_roles();
     json_uint("histogram_bits", HISTOGRAM_BITS);

@@ -7,6 +7,8 @@
 #include "sockets/endpoints.h"
 #include "sockets/listeners.h"
 #include "sockets/survey.h"
+#include "stacks/intake.h"
+#include "stacks/samples.h"
 
 static bool has_news(const struct cell_delta *cell)
 {
@@ -101,8 +103,12 @@ static void print_thread(const struct snapshot *snapshot, const struct thread_de
     json_close('}');
 }
 
-void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
+void print_interval(const struct snapshot *snapshot, uint64_t start_ns, bool is_last)
 {
+    /* Other samples can as well go into the next interval. */
+    if ((has_stalls(snapshot->tracer) || is_last) && !intake_catch_up(is_last) && is_last)
+        add_note(0, "unwinder-late", "");
+    print_stack_table();
     json_begin_record("interval");
     json_uint("start_ns", start_ns);
     json_uint("end_ns", snapshot->taken_ns);
@@ -120,6 +126,7 @@ void print_interval(const struct snapshot *snapshot, uint64_t start_ns)
     json_close('}');
 
     print_stalls(snapshot);
+    print_samples(snapshot);
     print_listeners(snapshot);
     print_endpoints(snapshot->tracer);
     print_survey(snapshot->tracer);

@@ -12,7 +12,7 @@
 #include "support/allocation.h"
 #include "support/pace.h"
 
-static const uint64_t SAMPLE_PERIOD_NS = 40 * NS_PER_MS;
+static const uint64_t QUEUE_PERIOD_NS = 40 * NS_PER_MS;
 
 static bool all_networks_open;
 static int waits_fd;
@@ -62,7 +62,7 @@ void listeners_sample(void)
         return;
     queues_sample_ours();
     pace_end(&pace);
-    pace.next_ns = MAX(pace.next_ns, monotonic_ns() + SAMPLE_PERIOD_NS);
+    pace.next_ns = MAX(pace.next_ns, monotonic_ns() + QUEUE_PERIOD_NS);
 }
 
 /* The namespace's causes are this socket's if it alone dropped, or if all had one cause. */

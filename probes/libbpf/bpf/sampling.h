@@ -1,0 +1,130 @@
+/* Decides when a stack is sampled. The samples' weights add up to the time that they stand for. */
+#pragma once
+
+#include "samples.h"
+
+enum {
+    MAX_GREETINGS = 64,
+    MAX_HELD_SAMPLES = 256,
+};
+
+static __always_inline __u32 current_call(const struct thread_state *state)
+{
+    struct cell *cell = state->cell ? cell_at(state->cell) : 0;
+    return cell ? cell->call : 0;
+}
+
+static __always_inline __u64 busy_ns_of(const struct thread_state *state)
+{
+    __u64 since_ns = state->iteration.busy_since_ns;
+    return since_ns ? time_between(since_ns, bpf_ktime_get_ns()) : 0;
+}
+
+/* A pool's threads are often away for long, with no harm done. */
+static __always_inline bool may_be_stalling(const struct thread_state *state)
+{
+    return state->loop.grade != GRADE_NONE && busy_ns_of(state) >= settings.stall_ns / 2;
+}
+
+SEC("?perf_event")
+int on_tick(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = state_of(task);
+    if (!state)
+        return 0;
+    __u32 every = thinning(may_be_stalling(state));
+    if (bpf_get_prandom_u32() % every)
+        return 0;
+    int index = begin_sample(task, state, SAMPLE_RUNNING, current_call(state),
+                             (__u64)every * SAMPLE_PERIOD_NS);
+    struct draft *draft = draft_at(index);
+    if (!draft)
+        return 0;
+    struct sample *sample = &draft->sample;
+    long bytes = bpf_get_stack(context, sample->kernel, sizeof sample->kernel, 0);
+    sample->kernel_depth = bytes > 0 ? (__u64)bytes / sizeof *sample->kernel : 0;
+    if (bytes > 0 && !state->cell &&
+        saved_call_number((struct pt_regs *)bpf_task_pt_regs(task)) >= 0)
+        sample->occasion.kind = SAMPLE_CROSSING;
+    return send_own_stack(index);
+}
+
+/* With no perf event, the scheduler's tick samples a stall, each time that it grows by a quarter.
+ */
+SEC("?tp_btf/hrtimer_expire_entry")
+int on_timer(void)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = state_of(task);
+    if (!state || !may_be_stalling(state))
+        return 0;
+    __u64 busy_ns = busy_ns_of(state), sampled_ns = state->iteration.sampled_ns;
+    if (busy_ns < sampled_ns + sampled_ns / 4)
+        return 0;
+    state->iteration.sampled_ns = busy_ns;
+    send_own_stack(
+        begin_sample(task, state, SAMPLE_RUNNING, current_call(state), busy_ns - sampled_ns));
+    return 0;
+}
+
+/* As the call returns, its stack is as it was, and the length of the sleep is known. */
+VERIFIED_ONCE int sample_block(__u32 call)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct thread_state *state = state_of(task);
+    if (!state)
+        return 0;
+    __u64 blocked_ns =
+        least(state->unsampled_block_ns, time_between(state->sleep_sampled_ns, bpf_ktime_get_ns()));
+    state->unsampled_block_ns = 0;
+    bool is_in_stall = may_be_stalling(state);
+    if (settings.sampling != SAMPLING_ALL && !is_in_stall)
+        return 0;
+    __u64 period_ns = thinning(is_in_stall) * least(SAMPLE_PERIOD_NS, settings.stall_ns / 2);
+    if (blocked_ns >= period_ns)
+        send_own_stack(begin_sample(task, state, SAMPLE_BLOCKED, call, blocked_ns));
+    else if (period_ns * (bpf_get_prandom_u32() >> 12) >> 20 < blocked_ns)
+        send_own_stack(begin_sample(task, state, SAMPLE_BLOCKED, call, period_ns));
+    return 0;
+}
+
+/* It may never wake, and only a thread itself can copy its stack here. So the unwinder does. */
+static __always_inline void sample_sleeper(struct task_struct *task, struct thread_state *state,
+                                           enum sample_kind kind, __u64 since_ns)
+{
+    __u64 now_ns = bpf_ktime_get_ns();
+    __u64 weight_ns = time_between(greatest(since_ns, state->sleep_sampled_ns), now_ns);
+    if (!settings.sampling || !(task->__state & (TASK_ASLEEP | TASK_STOPPED)) ||
+        weight_ns < settings.stall_ns / 4 || task->flags & PF_IO_WORKER)
+        return;
+    state->sleep_sampled_ns = now_ns;
+    int index = begin_sample(task, state, kind, current_call(state), weight_ns);
+    struct draft *draft = draft_at(index);
+    if (!draft)
+        return;
+    draft->sample.runs = bpf_core_field_exists(task->sched_info) ? task->sched_info.pcount : 1;
+    send_draft(index);
+}
+
+/* Once for each thread, since it may be a loop that was stuck before we could see it turn. */
+static __always_inline void sample_if_held(struct task_struct *task, struct thread_state *state)
+{
+    if (state->cell && state->inherited && !has_loop(state) && !state->sleep_sampled_ns &&
+        settings.sampling && globals.held_samples < MAX_HELD_SAMPLES) {
+        sample_sleeper(task, state, SAMPLE_HELD, state->entered_ns);
+        globals.held_samples += state->sleep_sampled_ns != 0;
+    }
+}
+
+SEC("?iter/task")
+int greet_processes(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    struct thread_state *state = task ? state_of(task) : 0;
+    if (!state || task->pid != task->tgid || globals.greetings >= MAX_GREETINGS)
+        return 0;
+    globals.greetings++;
+    send_draft(begin_sample(task, state, SAMPLE_GREETING, 0, 0));
+    return 0;
+}
