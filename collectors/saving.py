@@ -8,10 +8,8 @@ from pathlib import Path
 from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.lines import Record, line_of
 from loopprof.collectors.model.profile import Profile
-from loopprof.collectors.model.records import Footer
 from loopprof.collectors.output.file import OutputFile
 from loopprof.collectors.recorder import Recorder
-from loopprof.collectors.symbols.function_names import function_names_line
 from loopprof.collectors.targets.launch import OUTPUT_FDS
 
 
@@ -34,8 +32,6 @@ def save_into(
         try:
             for record in records:
                 profile.add(record)
-                if isinstance(record, Footer):
-                    output.write(function_names_line(profile.sources[-1]))
                 output.write(line_of(record))
                 on_record(record)
         except LoopprofError as error:

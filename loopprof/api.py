@@ -24,7 +24,14 @@ from loopprof.reports.analysis.build import build_report
 from loopprof.reports.analysis.episodes import WatchedProfile
 from loopprof.reports.analysis.groups import Grouping
 from loopprof.reports.analysis.result import Analysis
-from loopprof.reports.formats import EXPORTERS, RENDERERS, Format, TextFormat, as_bytes
+from loopprof.reports.formats import (
+    EXPORTERS,
+    RENDERERS,
+    STACK_FORMATS,
+    Format,
+    TextFormat,
+    as_bytes,
+)
 from loopprof.reports.model import Report
 
 
@@ -54,6 +61,7 @@ def record(
     budget: float | None = None,
     stall_threshold_s: float = USUAL_STALL_NS / 1e9,
     requests: bool = True,
+    stacks: bool = True,
     on_attached: Callable[[], object] | None = None,
 ) -> Recording:
     """Traces one of `pids`, `cgroup`, `container`, `port`, `name` and `command` into `output`.
@@ -75,6 +83,7 @@ def record(
     budget = arguments.NUMBER.or_none("budget", budget)
     stall_ns = check_stall_ns(arguments.NUMBER("stall_threshold_s", stall_threshold_s) * 1e9)
     requests = arguments.FLAG("requests", requests)
+    stacks = arguments.FLAG("stacks", stacks)
     on_attached = arguments.CALLBACK("on_attached", on_attached)
 
     def on_record(record: Record) -> None:
@@ -91,6 +100,7 @@ def record(
         budget=budget,
         stall_ns=stall_ns,
         requests=requests,
+        stacks=stacks,
     )
     recorder = Recorder(spec, command, tracer)
     profile = save(recorder, path, on_record, WatchedProfile)
@@ -105,6 +115,8 @@ def analyse(
     time_range: TimeRange,
     raw: bool,
     calibration: str | os.PathLike[str] | None,
+    stacks: bool = False,
+    off_cpu: bool = False,
 ) -> Analysis:
     """Reads all that `format` shows. It is not part of the public API."""
     if not paths:
@@ -113,6 +125,11 @@ def analyse(
         raise UsageError(f"there is no format {format!r}. Choose from {', '.join(formats)}.")
     if by not in (None, *get_args(Grouping)):
         raise UsageError(f"cannot group by {by!r}. Choose host, process or thread.")
+    if (stacks or off_cpu) and format not in STACK_FORMATS:
+        raise UsageError(
+            "--stacks and --off-cpu are for --format folded or pprof. The other reports have the "
+            "functions without them."
+        )
     timeline = Timeline() if format == "html" else None
     profile = read_profile(
         map(Path, paths), time_range, timeline.add if timeline else None, WatchedProfile
@@ -120,7 +137,8 @@ def analyse(
     add_function_names(profile.sources)
     if calibration is not None:
         supply_calibration(profile, Path(calibration))
-    return Analysis(build_report(profile, by, raw), profile, by, raw, timeline)
+    report = build_report(profile, by, raw)
+    return Analysis(report, profile, by, raw, timeline, stacks or off_cpu, off_cpu)
 
 
 def _analyse_checked(
@@ -131,6 +149,8 @@ def _analyse_checked(
     end: object,
     raw: object,
     calibration: object,
+    stacks: object = False,
+    off_cpu: object = False,
 ) -> Analysis:
     arguments.TEXT("format", format)
     arguments.TEXT.or_none("by", by)
@@ -143,6 +163,8 @@ def _analyse_checked(
         ),
         raw=arguments.FLAG("raw", raw),
         calibration=arguments.PATH.or_none("calibration", calibration),
+        stacks=arguments.FLAG("stacks", stacks),
+        off_cpu=arguments.FLAG("off_cpu", off_cpu),
     )
 
 
@@ -179,6 +201,9 @@ def export(
     end: TimeBound | None = None,
     raw: bool = False,
     calibration: str | os.PathLike[str] | None = None,
+    stacks: bool = False,
+    off_cpu: bool = False,
 ) -> bytes:
     """The file that `loopprof report --format` writes, in any format. Text is UTF-8."""
-    return as_bytes(_analyse_checked(paths, format, by, start, end, raw, calibration), format)
+    analysis = _analyse_checked(paths, format, by, start, end, raw, calibration, stacks, off_cpu)
+    return as_bytes(analysis, format)

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from functools import partial
 
-from loopprof.collectors.model.calibration import Calibration
-from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.lines import Later, Record
 from loopprof.collectors.model.listeners import Listeners
 from loopprof.collectors.model.profile import Profile, Source
 from loopprof.collectors.model.recent import Recent
-from loopprof.collectors.model.records import Footer, Functions, Header, Interval
+from loopprof.collectors.model.records import Header, Interval
 from loopprof.reports.analysis.episodes import STRETCH_NS, Episodes, WatchedProfile
 
 
@@ -16,7 +15,7 @@ from loopprof.reports.analysis.episodes import STRETCH_NS, Episodes, WatchedProf
 class _Rewatched(WatchedProfile):
     quiet_ends_ns: frozenset[int] = frozenset()
 
-    def add_to(self, source: Source, record: Calibration | Interval | Functions | Footer) -> None:
+    def add_to(self, source: Source, record: Later) -> None:
         if isinstance(record, Interval) and record.end_ns in self.quiet_ends_ns:
             source.add(record)
         else:

@@ -18,6 +18,7 @@ from loopprof.reports.text.layout import lay_out
 TextFormat = Literal["text", "json", "csv", "markdown"]
 Format = Literal["text", "json", "csv", "markdown", "html", "pprof", "folded"]
 BINARY_FORMATS = ("pprof",)
+STACK_FORMATS = ("folded", "pprof")
 
 
 def as_json(result: msgspec.Struct) -> str:

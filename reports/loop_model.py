@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from loopprof.collectors.model.stacks import FrameKind
 from loopprof.collectors.model.stalls import StallKind
 
 Severity = Literal["critical", "warning"]
@@ -99,6 +100,9 @@ class StackFrame(Struct, kw_only=True):
     module: str | None
     build_id: str | None
     offset: int
+    kind: FrameKind = "native"
+    file: str | None = None
+    line: int | None = None
 
 
 class Stall(Located, kw_only=True):
@@ -118,6 +122,9 @@ class Stall(Located, kw_only=True):
     stack: list[StackFrame]
     stack_cut: bool
     fatal: bool = False
+    # The frame of `stack` that is to blame.
+    culprit: StackFrame | None = None
+    samples: int | None = None
 
 
 class Episode(Struct, kw_only=True):

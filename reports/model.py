@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from loopprof.collectors.model.calibration import Figure
 from loopprof.collectors.model.records import Target
+from loopprof.reports.function_model import CallSites, Function, Sampled, StallGroup
 from loopprof.reports.loop_model import Check, Finding, Listener, Located, Loop, Stall
 from loopprof.reports.request_model import Connections, Peer, Requests
 
@@ -137,6 +138,11 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     all_requests: Requests | None = field(default_factory=lambda: None)
     peers: list[Peer] | None = field(default_factory=lambda: None)
     connections: list[Connections] | None = field(default_factory=lambda: None)
+    functions: list[Function] | None = field(default_factory=lambda: None)
+    cpu_sites: list[CallSites] | None = field(default_factory=lambda: None)
+    blocked_sites: list[CallSites] | None = field(default_factory=lambda: None)
+    stall_groups: list[StallGroup] = field(default_factory=lambda: [])
+    stacks: Sampled | None = field(default_factory=lambda: None)
     correction: Correction | None = None
     sampling: Sampling | None = None
     groups: list[Group] | None = None

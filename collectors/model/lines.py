@@ -4,8 +4,11 @@ import msgspec
 
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.records import Footer, Functions, Header, Interval
+from loopprof.collectors.model.stacks import Stacks
 
-Record = Header | Calibration | Interval | Functions | Footer
+# All that may follow a header.
+Later = Calibration | Stacks | Interval | Functions | Footer
+Record = Header | Later
 
 _decode = msgspec.json.Decoder(Record).decode
 

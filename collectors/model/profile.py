@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.histogram import Histogram, Runs
-from loopprof.collectors.model.lines import Record
+from loopprof.collectors.model.lines import Later, Record
 from loopprof.collectors.model.records import Footer, Functions, Header, Interval
+from loopprof.collectors.model.stacks import Stacks, StackTable
 from loopprof.collectors.model.stalls import Frame
 from loopprof.collectors.model.threads import Thread
 from loopprof.collectors.model.totals import Totals
@@ -31,10 +32,11 @@ class Source(Totals):
     calibration: Calibration | None = None
     # Under a budget, what scales the totals.
     window_sums: WindowSums | None = None
-    # The names of the frames in the stalls, as far as they are known.
+    stacks: StackTable = field(default_factory=StackTable)
+    # For a 0.1.0 profile, the names of the frames in the stalls, as far as they are known.
     functions: dict[Frame, str] = field(default_factory=dict)
 
-    def add(self, record: Calibration | Interval | Functions | Footer) -> None:
+    def add(self, record: Later) -> None:
         match record:
             case Interval():
                 self.add_interval(record)
@@ -43,6 +45,9 @@ class Source(Totals):
                     self.window_sums.add(record, self.weight_of(record))
             case Calibration():
                 self.calibration = record
+            # After a footer, it is of a recording whose header was lost.
+            case Stacks() if not self.complete:
+                self.stacks.add(record)
             case Functions():
                 self.functions |= dict(record.names)
             case Footer():
@@ -100,7 +105,7 @@ class Profile:
         else:
             self.add_to(self.sources[-1], record)
 
-    def add_to(self, source: Source, record: Calibration | Interval | Functions | Footer) -> None:
+    def add_to(self, source: Source, record: Later) -> None:
         """Every record of every source passes here, so a subclass can look at each interval."""
         source.add(record)
 

@@ -46,8 +46,7 @@ class Recent:
     ) -> Profile | None:
         """A new one each time, or None before the first interval. `span_s` asks for less.
 
-        The span ends with the latest interval, so the last figures outlive their target. Stacks
-        are left unnamed: `symbols.name_functions` reads whole programs.
+        The span ends with the latest interval, so the last figures outlive their target.
         """
         with self._lock:
             rest, intervals = self._rest, list(self._intervals)
@@ -59,6 +58,7 @@ class Recent:
             complete=True,
             target_exited=rest.target_exited,
             calibration=rest.calibration,
+            stacks=rest.stacks,
         )
         profile = kind([source])
         for interval in intervals:

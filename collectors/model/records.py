@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from loopprof.collectors.model.endpoints import Endpoints
 from loopprof.collectors.model.histogram import bucket_of
 from loopprof.collectors.model.listeners import ListenerSums
+from loopprof.collectors.model.samples import SampleGroup
 from loopprof.collectors.model.stalls import USUAL_STALL_NS, Frame, StallRecord
 from loopprof.collectors.model.sums import MOST_COUNT, Count, NamedBuckets, Summable, Weight
 from loopprof.collectors.model.surveys import Survey
@@ -95,6 +96,7 @@ class Interval(Measures, tag="interval", kw_only=True, omit_defaults=True):
     unobserved: Unobserved | None = None
     threads: list[Thread] = []
     stalls: list[StallRecord] = []
+    samples: list[SampleGroup] = []
     # None where they could not be watched.
     listeners: list[ListenerSums] | None = None
     # None if none was due.
@@ -137,7 +139,7 @@ class Interval(Measures, tag="interval", kw_only=True, omit_defaults=True):
 
 
 class Functions(Struct, tag="functions"):
-    """The names of frames in the stalls, as found on the host that was recorded."""
+    """The names of the frames in the stalls of a 0.1.0 profile, as found on the recorded host."""
 
     names: list[tuple[Frame, str]]
 

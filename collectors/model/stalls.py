@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
@@ -26,7 +26,7 @@ class Frame(Struct, array_like=True, frozen=True):
     offset: Count
 
 
-class StallRecord(Struct, kw_only=True):
+class StallRecord(Struct, kw_only=True, omit_defaults=True):
     pid: Count
     tid: Count
     start_ns: Count
@@ -38,6 +38,10 @@ class StallRecord(Struct, kw_only=True):
     call: str | None = None
     call_ns: Count | None = None
     object: str | None = None
+    samples: Count = 0
+    # Each is a user stack's number, and the time that it stands for.
+    stacks: list[tuple[Count, Count]] = []
+    # 0.1.0 had one stack, with no names.
     stack: list[Frame] = []
     stack_cut: bool = False
     # The thread died, or closed its loop, with a client waiting.
@@ -105,6 +109,28 @@ class Tally:
             self.worst = stall
 
 
+@dataclass
+class Alike:
+    """Stalls that were mostly in one stack."""
+
+    worst: StallRecord
+    count: int
+    total_ns: int
+    samples: int
+
+    @classmethod
+    def of(cls, stall: StallRecord) -> Self:
+        return cls(stall, 1, stall.duration_ns, stall.samples)
+
+    def plus(self, other: Self) -> Self:
+        return type(self)(
+            max(self.worst, other.worst, key=lambda stall: stall.duration_ns),
+            self.count + other.count,
+            self.total_ns + other.total_ns,
+            self.samples + other.samples,
+        )
+
+
 # The pid, the thread unless the loop is shared, the wait object, and whether they are divided.
 TallyKey = tuple[int, int | None, int | None, bool]
 
@@ -136,6 +162,7 @@ class WorstStalls:
     _latest: list[StallRecord] = field(default_factory=list)
     _tallies: dict[TallyKey, Tally] = field(default_factory=dict)
     _with_unfinished: list[Tally] | None = None
+    _by_stack: dict[tuple[TallyKey, StallKind, int], Alike] = field(default_factory=dict)
 
     def add(self, stalls: list[StallRecord]) -> None:
         self._latest, self._with_unfinished = stalls, None
@@ -148,6 +175,22 @@ class WorstStalls:
         if len(self._tallies) > _MAX_TALLIES:
             ranked = sorted(self._tallies.items(), key=lambda item: _gravity(item[1].worst))
             self._tallies = dict(ranked[_MAX_TALLIES // 2 :])
+        for stall in stalls:
+            if stall.stacks and not stall.ongoing:
+                self._add_by_stack(stall)
+
+    def _add_by_stack(self, stall: StallRecord) -> None:
+        """So that a culprit shows even if another has all the worst stalls."""
+        key = _tally_key(stall), stall.kind, max(stall.stacks, key=lambda each: each[1])[0]
+        known = self._by_stack.get(key)
+        self._by_stack[key] = known.plus(Alike.of(stall)) if known else Alike.of(stall)
+        if len(self._by_stack) > _MAX_TALLIES:
+            ranked = sorted(self._by_stack.items(), key=lambda item: item[1].total_ns)
+            self._by_stack = dict(ranked[_MAX_TALLIES // 2 :])
+
+    def by_stack(self) -> list[Alike]:
+        unfinished = (each for each in self.worst_first() if each.ongoing and each.stacks)
+        return [*self._by_stack.values(), *map(Alike.of, unfinished)]
 
     def follow(self, stalls: list[StallRecord], began_before_ns: int) -> None:
         """Takes from an interval after the summed ones how their stalls ended."""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from loopprof.collectors.model.listeners import Listeners
 from loopprof.collectors.model.records import Interval, Measures
+from loopprof.collectors.model.samples import Samples
 from loopprof.collectors.model.stalls import WorstStalls
 from loopprof.collectors.model.sums import add_named, add_rows
 from loopprof.collectors.model.surveys import Surveys
@@ -36,6 +37,7 @@ class Totals:
     # The calls that threads were in when the last interval ended.
     unfinished: list[tuple[Thread, Inside]] = field(default_factory=list)
     stalls: WorstStalls = field(default_factory=WorstStalls)
+    samples: Samples = field(default_factory=Samples)
     # None if they could not be watched.
     listeners: Listeners | None = None
     surveys: Surveys | None = None
@@ -56,6 +58,8 @@ class Totals:
                 self.unfinished.append((thread, row.inside))
         self.measured.add(self._with_known_histograms(interval))
         self.stalls.add(interval.stalls)
+        for group in interval.samples:
+            self.samples.add(group, group.call and self._admit(group.call))
         if survey := interval.survey:
             self.surveys = self.surveys or Surveys(survey, survey)
             self.surveys.add(survey)

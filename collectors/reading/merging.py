@@ -22,6 +22,7 @@ _WORDS_OF_MEASURE = {
     "bytes": "bytes",
     "histogram": "percentiles",
     "requests": "requests",
+    "stacks": "functions",
 }
 
 

@@ -1,8 +1,6 @@
-"""The names of the functions in stalls: saved by `record`, and otherwise looked up by `report`."""
+"""Names the functions in the stalls of a 0.1.0 profile, if it did not save their names."""
 
-from loopprof.collectors.model.lines import line_of
 from loopprof.collectors.model.profile import Source
-from loopprof.collectors.model.records import Functions
 from loopprof.collectors.symbols.elf import name_functions
 
 
@@ -16,10 +14,3 @@ def add_function_names(sources: list[Source]) -> None:
     )
     for source in sources:
         source.functions = found | source.functions
-
-
-def function_names_line(source: Source) -> bytes:
-    """The record that lets a profile keep its names on another host. Empty if there are none."""
-    add_function_names([source])
-    names = list(source.functions.items())
-    return line_of(Functions(names)) if names else b""

@@ -49,6 +49,7 @@ class TraceSpec:
     stall_ns: int = USUAL_STALL_NS
     # For a tracer that can measure them.
     requests: bool = True
+    stacks: bool = True
 
 
 class Session(Protocol):

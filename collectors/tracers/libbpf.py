@@ -52,6 +52,8 @@ class LibbpfTracer:
         arguments.append(f"--stall-threshold={spec.stall_ns / 1e6}ms")
         if not spec.requests:
             arguments.append("--no-requests")
+        if not spec.stacks:
+            arguments.append("--no-stacks")
         if spec.cgroup:
             arguments += ["--cgroup", spec.cgroup]
         else:

@@ -32,6 +32,9 @@ def metrics(
     budget: BudgetOption = None,
     stall_threshold: StallThresholdOption = USUAL_STALL_THRESHOLD,
     no_requests: NoRequestsOption = False,
+    no_stacks: Annotated[
+        bool, typer.Option("--no-stacks", help="Has no effect: no metric needs stacks.")
+    ] = False,
 ) -> None:
     """Trace a server for as long as it runs, and serve its figures to Prometheus.
 
@@ -57,6 +60,7 @@ def metrics(
         budget=None if budget is None else parse_budget(budget),
         stall_ns=parse_stall_threshold_ns(stall_threshold),
         requests=not no_requests,
+        stacks=False,
     )
     follower = Follower(selection, tracer, template, say)
     state = State()

@@ -17,6 +17,7 @@ from loopprof.commands.tracer_options import (
     USUAL_STALL_THRESHOLD,
     BudgetOption,
     NoRequestsOption,
+    NoStacksOption,
     StallThresholdOption,
     TracerOption,
 )
@@ -57,6 +58,7 @@ def record(
     budget: BudgetOption = None,
     stall_threshold: StallThresholdOption = USUAL_STALL_THRESHOLD,
     no_requests: NoRequestsOption = False,
+    no_stacks: NoStacksOption = False,
 ) -> None:
     """Trace a server, save a profile and print where its CPU went.
 
@@ -78,6 +80,7 @@ def record(
         budget=None if budget is None else parse_budget(budget),
         stall_ns=parse_stall_threshold_ns(stall_threshold),
         requests=not no_requests,
+        stacks=not no_stacks,
     )
     recorder = Recorder(spec, command or (), tracer)
     profile, path = run_with_progress(recorder, output, duration_s)

@@ -42,6 +42,13 @@ def report(
             metavar="FILE", readable=False, help="Correct by this `calibrate --format json` output."
         ),
     ] = None,
+    stacks: Annotated[
+        bool,
+        typer.Option("--stacks", help="With folded or pprof: the sampled stacks of functions."),
+    ] = False,
+    off_cpu: Annotated[
+        bool, typer.Option("--off-cpu", help="With --stacks: where serving loops were blocked.")
+    ] = False,
 ) -> None:
     """Print the report of a saved profile. Needs no privilege.
 
@@ -50,6 +57,7 @@ def report(
       loopprof report web.loopprof
       loopprof report web.loopprof --by thread --from 14:03:10 --to 14:03:40
       loopprof report web1.loopprof web2.loopprof --format html -o web.html
+      loopprof report web.loopprof --format folded --stacks -o web.folded
     """
     if output.exists() and any(file.exists() and file.samefile(output) for file in files):
         raise UsageError(f"-o {output} would overwrite the profile. Give another path.")
@@ -63,7 +71,14 @@ def report(
     )
     with OutputFile(output) as destination:
         analysis = api.analyse(
-            files, format, by=by, time_range=time_range, raw=raw, calibration=calibration
+            files,
+            format,
+            by=by,
+            time_range=time_range,
+            raw=raw,
+            calibration=calibration,
+            stacks=stacks,
+            off_cpu=off_cpu,
         )
         for warning in analysis.report.warnings:
             say(f"loopprof: warning: {warning}")

@@ -15,6 +15,7 @@ from loopprof.commands.tracer_options import (
     USUAL_STALL_THRESHOLD,
     BudgetOption,
     NoRequestsOption,
+    NoStacksOption,
     StallThresholdOption,
     TracerOption,
 )
@@ -70,6 +71,7 @@ def top(
     budget: BudgetOption = None,
     stall_threshold: StallThresholdOption = USUAL_STALL_THRESHOLD,
     no_requests: NoRequestsOption = False,
+    no_stacks: NoStacksOption = False,
 ) -> None:
     """Watch a server live: verdict, requests, loops, calls and stalls.
 
@@ -90,6 +92,7 @@ def top(
         budget=None if budget is None else parse_budget(budget),
         stall_ns=parse_stall_threshold_ns(stall_threshold),
         requests=not no_requests,
+        stacks=not no_stacks,
     )
     is_live = _has_screen()
     status, is_signalled = 0, False

@@ -20,3 +20,4 @@ USUAL_STALL_THRESHOLD = f"{USUAL_STALL_NS // 10**6}ms"
 NoRequestsOption = Annotated[
     bool, Option("--no-requests", help="Leave out requests, peers and connections.")
 ]
+NoStacksOption = Annotated[bool, Option("--no-stacks", help="Sample no stacks.")]

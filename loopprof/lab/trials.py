@@ -110,7 +110,7 @@ class Windows:
 
 @contextmanager
 def windows_on(tracer: SwitchableTracer, pid: int) -> Iterator[Windows]:
-    with closing(Switch(tracer, TraceSpec((pid,)))) as switch:
+    with closing(Switch(tracer, TraceSpec((pid,), stacks=False))) as switch:
         yield Windows(switch)
 
 
@@ -118,7 +118,9 @@ def windows_on(tracer: SwitchableTracer, pid: int) -> Iterator[Windows]:
 def session_on(tracer: Tracer, pid: int) -> Iterator[Source]:
     """Runs any tracer for the length of a block. The Source is filled as the block ends."""
     profile = Profile()
-    with closing(tracer.start(TraceSpec((pid,), interval_s=_UNTIL_TOLD_S))) as session:
+    with closing(
+        tracer.start(TraceSpec((pid,), interval_s=_UNTIL_TOLD_S, stacks=False))
+    ) as session:
         records = session.records()
         profile.add(next(records))
         yield profile.sources[0]

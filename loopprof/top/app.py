@@ -197,7 +197,7 @@ class TopApp(App[None], inherit_bindings=False):
 
     def _save(self, path: Path) -> None:
         try:
-            self._saves.append(self._journal.save(path, self._trace.watch.function_names()))
+            self._saves.append(self._journal.save(path))
             note = Banner(_sentence(self._saves[-1]), "good")
         except LoopprofError as error:
             note = Banner(str(error), "critical")

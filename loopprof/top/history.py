@@ -3,11 +3,8 @@
 from collections import deque
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.stalls import ABANDONED_STALL_NS, MAX_STALLS, StallRecord
-from loopprof.collectors.symbols.elf import name_functions
 from loopprof.reports.analysis.loop_figures import loop_figures
 from loopprof.reports.analysis.loops import loops_in
 from loopprof.reports.analysis.stalls import stalls_of
@@ -23,16 +20,6 @@ Second = dict[int, float | None]
 class SeenStall:
     stall: Stall
     record: StallRecord
-    _named: bool = False
-
-    def named(self) -> Stall:
-        """Naming functions reads whole programs, so it waits until someone looks."""
-        if not self._named:
-            functions = name_functions([self.record])
-            frames = zip(self.stall.stack, self.record.stack, strict=True)
-            stack = [replace(frame, function=functions.get(raw)) for frame, raw in frames]
-            self.stall, self._named = replace(self.stall, stack=stack), True
-        return self.stall
 
 
 class History:

@@ -13,16 +13,19 @@ from loopprof.collectors.errors import LoopprofError
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.lines import Record, line_of
 from loopprof.collectors.model.records import Footer, Header, Interval
+from loopprof.collectors.model.stacks import Stacks
 from loopprof.collectors.words import duration
 
 # Two parts are kept, so that a forgotten `top` cannot fill a server's disk.
 PART_BYTES = 128 << 20
+# The probe numbers its stacks afresh long before it has written so much about them.
+_MOST_STACK_BYTES = 16 << 20
 
 
 @dataclass
 class _Part:
     file: BinaryIO
-    # The header and calibration that its first lines belong to, if they are in an earlier part.
+    # The header, calibration and stacks that its first lines need, if they are in an earlier part.
     opening: bytes
     size: int = 0
     duration_ns: int = 0
@@ -51,6 +54,8 @@ class Journal:
         self._lock = threading.Lock()
         self._parts: deque[_Part] = deque()
         self._opening = b""
+        self._stack_lines: deque[bytes] = deque()
+        self._stack_bytes = 0
         self._running = self._dropped_oldest = False
 
     def add(self, record: Record) -> None:
@@ -69,14 +74,14 @@ class Journal:
         """If the tracer failed before its footer, a saved profile must not claim a proper end."""
         self._running = False
 
-    def save(self, path: Path, function_names: bytes = b"") -> str:
+    def save(self, path: Path) -> str:
         """Writes a new file, and says what it holds."""
         with self._lock:
             duration_ns = sum(part.duration_ns for part in self._parts)
             if not duration_ns:
                 raise LoopprofError(self.problem or "Nothing has been recorded yet.")
             try:
-                self._write_new(path, function_names)
+                self._write_new(path)
             except FileExistsError:
                 raise LoopprofError(f"{path} exists. Give another name.") from None
             except OSError as error:
@@ -93,7 +98,7 @@ class Journal:
 
     def _append(self, record: Record) -> None:
         if isinstance(record, Header):
-            self._opening = b""
+            self._opening, self._stack_lines, self._stack_bytes = b"", deque(), 0
         if not self._parts or self._parts[-1].size >= self._part_bytes:
             self._start_part()
         line = line_of(record)
@@ -101,17 +106,22 @@ class Journal:
         self._running = not isinstance(record, Footer)
         if isinstance(record, Header | Calibration):
             self._opening += line
+        elif isinstance(record, Stacks):
+            self._stack_lines.append(line)
+            self._stack_bytes += len(line)
+            while self._stack_bytes > _MOST_STACK_BYTES:
+                self._stack_bytes -= len(self._stack_lines.popleft())
         elif isinstance(record, Interval):
             self._parts[-1].duration_ns += record.end_ns - record.start_ns
 
     def _start_part(self) -> None:
         file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
-        self._parts.append(_Part(file, self._opening))
+        self._parts.append(_Part(file, self._opening + b"".join(self._stack_lines)))
         if len(self._parts) > 2:
             self._parts.popleft().file.close()
             self._dropped_oldest = True
 
-    def _write_new(self, path: Path, function_names: bytes) -> None:
+    def _write_new(self, path: Path) -> None:
         output = path.open("xb")
         try:
             with output:
@@ -119,7 +129,6 @@ class Journal:
                 for part in self._parts:
                     part.file.seek(0)
                     shutil.copyfileobj(part.file, output)
-                output.write(function_names)
                 if self._running and not self.problem:
                     output.write(line_of(Footer("stopped")))
         except OSError:

@@ -7,27 +7,29 @@ import msgspec
 
 from loopprof.collectors.words import UNKNOWN, count, duration, listed, percent, size
 from loopprof.reports.loop_model import Check, Finding, Listener, Loop
-from loopprof.reports.model import Group, Report, Syscall
+from loopprof.reports.model import Cpu, Group, Report, Syscall
 from loopprof.reports.request_model import Connections, Peer, Requests
+from loopprof.reports.text import function_layout
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
 from loopprof.reports.text.flat_tables import flat_table
 from loopprof.reports.text.health_layout import (
     account_blocks,
     listener_blocks,
     loop_blocks,
-    stall_blocks,
 )
 from loopprof.reports.text.layout import group_blocks, lay_out
 from loopprof.reports.text.request_layout import peer_blocks, request_blocks
+from loopprof.reports.text.stall_layout import stall_blocks
 from loopprof.reports.text.verdict_layout import all_clear, episode_words
 from loopprof.top.history import SeenStall
 from loopprof.top.pane import Subject
 from loopprof.top.watch import Moment
 
+_MAX_FUNCTIONS = 15
 _KEYS = [
     ["Up, Down", "Move the cursor. Also j, k, Page Up, Page Down, Home and End"],
     ["Tab", "Open the next pane, or with Shift the one before"],
-    ["Enter", "Open the row: a finding's evidence, a stall's stack, a thread's calls"],
+    ["Enter", "Open the row: a finding's evidence, a stall's stack, [user space]'s functions"],
     ["s, r", "Sort the pane by its next column, or reverse it"],
     ["t", "Switch between calls, processes and threads"],
     ["l", "Cover the last 10 s, the last 60 s, all the time, or the last second"],
@@ -64,7 +66,7 @@ def _evidence_row(key: str, value: float | str | None) -> list[str]:
 
 
 def _stall(seen: SeenStall) -> Iterator[Block]:
-    stall = seen.named()
+    stall = seen.stall
     yield from stall_blocks(stall, max_frames=len(stall.stack))
     if not stall.stack:
         yield Paragraph("No stack was caught.")
@@ -103,6 +105,21 @@ def _call(call: Syscall, report: Report) -> Iterator[Block]:
     columns = ["wall", "longest", "bytes", "bytes/call", "parked", "calls/req", "cpu/req"]
     yield Table(columns, [figures], word_columns=0)
     yield from _counts("error", call.errors)
+    for all_sites, time_words in (report.cpu_sites, "of CPU"), (report.blocked_sites, "blocked"):
+        for sites in all_sites or ():
+            if sites.call == call.name:
+                yield from function_layout.site_blocks(sites, time_words)
+
+
+def _user_space(report: Report) -> Iterator[Block]:
+    yield from (functions := list(function_layout.user_space_blocks(report, _MAX_FUNCTIONS)))
+    if not functions:
+        why = "No stacks are sampled" if report.functions is None else "There are too few samples"
+        yield Heading("Functions in [user space]")
+        yield Paragraph(f"{why}.")
+    yield from function_layout.own_blocks(report, _MAX_FUNCTIONS)
+    yield from function_layout.graph_blocks(report)
+    yield from function_layout.note_blocks(report)
 
 
 def _listener(listener: Listener) -> Iterator[Block]:
@@ -172,14 +189,6 @@ def page_of(subject: Subject, moment: Moment) -> list[Block]:
             return list(group_blocks(moment.report, subject))
         case Listener():
             return list(_listener(subject))
-    return lay_out(_with_named_stalls(moment))
-
-
-def _with_named_stalls(moment: Moment) -> Report:
-    report = moment.report
-    seen = {(each.stall.tid, each.stall.at): each for each in moment.stalls}
-    stalls = report.stalls and [
-        seen[stall.tid, stall.at].named() if (stall.tid, stall.at) in seen else stall
-        for stall in report.stalls
-    ]
-    return msgspec.structs.replace(report, stalls=stalls, groups=None)
+        case Cpu():
+            return list(_user_space(moment.report))
+    return lay_out(msgspec.structs.replace(moment.report, groups=None))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from loopprof.reports.loop_model import Check, Finding, Listener, Loop
-from loopprof.reports.model import Group, Syscall
+from loopprof.reports.model import Cpu, Group, Syscall
 from loopprof.reports.request_model import Connections, Peer, Requests
 from loopprof.reports.text.document import Block, Table
 from loopprof.top.history import SeenStall
@@ -15,7 +15,7 @@ SPARKLINE = "busy, by second"
 NO_BAR = "·"
 
 _Served = Listener | Requests | Peer | Connections
-Subject = Finding | list[Check] | Loop | Syscall | Group | _Served | SeenStall | None
+Subject = Finding | list[Check] | Loop | Syscall | Cpu | Group | _Served | SeenStall | None
 Tone = Literal["plain", "good", "warning", "critical"]
 SortKey = float | str | None
 

@@ -2,7 +2,7 @@
 
 from loopprof.collectors.words import UNKNOWN, count, duration, percent, plural, ratio, size
 from loopprof.reports.analysis.flat import best_cpu_ns, unparked_ns
-from loopprof.reports.analysis.stalls import stall_cause
+from loopprof.reports.analysis.stalls import stall_cause_and_place
 from loopprof.reports.loop_model import Listener, Loop
 from loopprof.reports.model import Group, Report, Syscall
 from loopprof.reports.text.document import Table
@@ -115,7 +115,8 @@ def _calls(report: Report) -> Pane:
         sort_keys = _call_sort_keys(report, name, call)
         more = _per_request(report, name, call)
         cells += (_per_request_cell(heading, figure) for heading, figure in more.items())
-        rows.append(PaneRow(name, [*cells, name], call, sort_keys | more))
+        subject = call or (None if name == TRACER_LABEL else report.cpu)
+        rows.append(PaneRow(name, [*cells, name], subject, sort_keys | more))
     columns = [*table.columns[:-1], *_per_request(report, "", None), "name"]
     pane = Pane("calls", "Flat profile", rows, columns, absence="no calls")
     pane.gist = ", ".join(f"{row.cells[0]}% {row.cells[-1]}" for row in rows[:_GIST_CALLS])
@@ -194,7 +195,7 @@ def _stall_row(seen: SeenStall) -> PaneRow:
         f"{stall.at.astimezone():%H:%M:%S}" if stall.at else UNKNOWN,
         duration(stall.duration_ns) + (" so far" if stall.ongoing else ""),
         f"{stall.name} ({stall.tid})",
-        stall_cause(stall),
+        stall_cause_and_place(stall),
     ]
     sort_keys: dict[str, SortKey] = {"at": record.start_ns, "lasted": stall.duration_ns}
     tone: Tone = "critical" if stall.ongoing else "plain"

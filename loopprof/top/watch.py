@@ -1,6 +1,5 @@
 """Sums a running recording, and gives the figures of any moment."""
 
-import copy
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,9 +7,8 @@ from datetime import datetime
 
 from loopprof.collectors.model.calibration import Calibration
 from loopprof.collectors.model.lines import Record
-from loopprof.collectors.model.profile import Source
 from loopprof.collectors.model.records import Header, Interval
-from loopprof.collectors.symbols.function_names import function_names_line
+from loopprof.collectors.model.stacks import Stacks
 from loopprof.reports.analysis.build import build_report
 from loopprof.reports.analysis.episodes import WatchedProfile
 from loopprof.reports.analysis.groups import Grouping
@@ -49,7 +47,7 @@ class Watch:
         self._whole = WatchedProfile()
         self._recent = WatchedRecent(LONGEST_SPAN_S)
         self._history = History()
-        # A new recording's first records. Until it has figures, the last ones should stay.
+        # Records that wait for an interval: until a new recording has one, the last should stay.
         self._opening: list[Record] = []
         self._warnings: list[str] = []
         # The ends of the latest interval, the latest refresh, the latest sparkline bar, and the
@@ -61,7 +59,7 @@ class Watch:
         """Returns whether the view is due a refresh: about once a second, and at the end."""
         if isinstance(record, Header):
             self._opening = []
-        if isinstance(record, Header | Calibration):
+        if isinstance(record, Header | Calibration | Stacks):
             self._opening.append(record)
             return False
         records, self._opening = [*self._opening, record], []
@@ -78,15 +76,6 @@ class Watch:
         """All of the same instant. Empty before the first interval."""
         with self._lock:
             return [moment for span, by in views if (moment := self._moment(span, by))]
-
-    def function_names(self) -> bytes:
-        """The line that keeps a saved profile's stacks readable on another host."""
-        with self._lock:
-            if not self._whole.sources:
-                return b""
-            latest = self._whole.sources[-1]
-            stalls_alone = Source(latest.header, stalls=copy.deepcopy(latest.stalls))
-        return function_names_line(stalls_alone)
 
     def _sum(self, record: Record) -> None:
         self._whole.add(record)

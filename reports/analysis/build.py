@@ -4,6 +4,10 @@ from collections import Counter
 
 from loopprof.collectors.model.profile import Profile
 from loopprof.reports.analysis import flat
+from loopprof.reports.analysis.code.call_graph import functions_of
+from loopprof.reports.analysis.code.notes import sampled_of
+from loopprof.reports.analysis.code.scaling import off_cpu, on_cpu
+from loopprof.reports.analysis.code.sites import sites_of
 from loopprof.reports.analysis.correction import Corrector
 from loopprof.reports.analysis.groups import Grouping, groups_of
 from loopprof.reports.analysis.health import health_of
@@ -42,6 +46,8 @@ def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False
     requests, all_requests = requests_of(profile.sources)
     if all_requests and all_requests.count:
         flat.divide_by_requests(syscalls, all_requests.count)
+    has_stacks = profile.measures("stacks")
+    running = on_cpu(profile, cpu, syscalls) if has_stacks else None
     return Report(
         format=REPORT_FORMAT,
         duration_ns=duration_ns,
@@ -63,6 +69,11 @@ def build_report(profile: Profile, by: Grouping | None = None, raw: bool = False
         all_requests=all_requests,
         peers=peers_of(profile.sources),
         connections=connections_of(profile.sources),
+        functions=None if running is None else functions_of(running),
+        cpu_sites=None if running is None else sites_of(running),
+        blocked_sites=sites_of(off_cpu(profile, health.loops)) if has_stacks else None,
+        stall_groups=health.stall_groups,
+        stacks=sampled_of(profile, running),
         correction=corrector.correction(),
         sampling=corrector.sampling(),
         groups=groups_of(corrector, by) if by else None,

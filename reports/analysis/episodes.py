@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from loopprof.collectors.model.calibration import Calibration
+from loopprof.collectors.model.lines import Later
 from loopprof.collectors.model.listeners import Listeners
 from loopprof.collectors.model.profile import Profile, Source
-from loopprof.collectors.model.records import Footer, Functions, Header, Interval
+from loopprof.collectors.model.records import Footer, Header, Interval
 from loopprof.collectors.model.series import Spans
 from loopprof.collectors.model.surveys import Surveys
 from loopprof.reports.analysis.findings import RULES
@@ -148,7 +148,7 @@ class WatchedProfile(Profile):
     # By the id of the source.
     episodes: dict[int, Episodes] = field(default_factory=dict)
 
-    def add_to(self, source: Source, record: Calibration | Interval | Functions | Footer) -> None:
+    def add_to(self, source: Source, record: Later) -> None:
         source.add(record)
         # A budget's window is too short to judge.
         if isinstance(record, Interval) and not source.header.budget:

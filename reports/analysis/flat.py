@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import accumulate, pairwise
 
 from loopprof.collectors.model.calibration import Figure
 from loopprof.collectors.model.histogram import Histogram
@@ -39,6 +40,13 @@ def sum_known(figures: Iterable[int | None]) -> int | None:
             return None
         total += figure
     return total
+
+
+def apportioned(total: int, weights: list[int]) -> list[int]:
+    """Whole numbers in proportion to the weights, which add up to the total."""
+    weights = weights if any(weights) else [1] * len(weights)
+    edges = list(accumulate(weights, initial=0))
+    return [total * high // edges[-1] - total * low // edges[-1] for low, high in pairwise(edges)]
 
 
 def histograms_of(profile: Profile) -> dict[str, Histogram]:

@@ -9,8 +9,9 @@ from loopprof.reports.analysis.episodes import episodes_of
 from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.analysis.loop_figures import loop_figures
 from loopprof.reports.analysis.loops import LoopThreads, accepts_are_seen
-from loopprof.reports.analysis.stalls import stalls_of
+from loopprof.reports.analysis.stalls import stall_groups_of, stalls_of
 from loopprof.reports.analysis.verdict import gravest_first, judge
+from loopprof.reports.function_model import StallGroup
 from loopprof.reports.loop_model import Check, Finding, Listener, Located, Loop, Stall
 
 
@@ -20,6 +21,7 @@ class Health:
     # None if no recording could see them.
     listeners: list[Listener] | None
     stalls: list[Stall] | None
+    stall_groups: list[StallGroup]
     findings: list[Finding]
     # For each recording.
     checks: list[list[Check]]
@@ -44,7 +46,7 @@ def _listener(
 
 
 def health_of(profile: Profile) -> Health:
-    loops, stalls, findings, listeners, checks = [], [], [], [], []
+    loops, stalls, groups, findings, listeners, checks = [], [], [], [], [], []
     for index, source in enumerate(profile.sources):
         scene = Scene(source)
         own_loops, own_stalls = loop_figures(source, scene.loops), stalls_of(scene.loops)
@@ -55,11 +57,14 @@ def health_of(profile: Profile) -> Health:
         ]
         own_findings, own_checks = judge(scene, episodes_of(profile, source))
         located: list[Located] = [*own_loops, *own_listeners, *own_stalls, *own_findings]
+        own_groups = stall_groups_of(scene.loops)
+        located += [*own_groups, *(group.worst for group in own_groups)]
         for item in located:
             item.host, item.source = source.header.host.name, index
         loops += own_loops
         listeners += own_listeners
         stalls += own_stalls
+        groups += own_groups
         findings += own_findings
         checks.append(own_checks)
     saw_listeners = any(source.listeners is not None for source in profile.sources)
@@ -68,6 +73,7 @@ def health_of(profile: Profile) -> Health:
         loops=loops,
         listeners=listeners if saw_listeners else None,
         stalls=sorted(stalls, key=lambda stall: -stall.duration_ns) if saw_stalls else None,
+        stall_groups=sorted(groups, key=lambda group: -group.total_ns),
         findings=gravest_first(findings),
         checks=checks,
     )

@@ -17,3 +17,6 @@ class Analysis:
     raw: bool
     # Only for a format that plots it, since it slows the reading.
     timeline: Timeline | None = None
+    # Whether an export has the sampled stacks, and those of blocked time rather than of CPU time.
+    stacks: bool = False
+    off_cpu: bool = False

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loopprof.collectors.model.profile import Source
+from loopprof.collectors.words import plural
+from loopprof.reports.analysis.code.names import evidence_of, label_of
+from loopprof.reports.analysis.code.suspects import blame_among
 from loopprof.reports.analysis.episodes import Episodes, summed
 from loopprof.reports.analysis.findings import RULES
 from loopprof.reports.analysis.findings.rule import Fault, Rule
@@ -35,15 +38,28 @@ class _Found:
         )
 
 
+def _with_culprit(fault: Fault, scene: Scene) -> Fault:
+    table = (scene.whole or scene).source.stacks
+    if fault.suspects and (found := blame_among(fault.suspects, scene.source.samples, table)):
+        blamed, samples = found
+        assert blamed.culprit
+        fault.summary += (
+            f" Of {fault.suspects.time_words}, {blamed.share:.0%} was in or beneath "
+            f"{label_of(blamed.culprit)}, by {plural(samples, 'sample')}."
+        )
+        fault.evidence |= evidence_of(blamed.culprit)
+    return fault
+
+
 def _faults(rule: Rule, scene: Scene, episodes: Episodes) -> Iterator[Fault]:
     source, spells = scene.source, episodes.spells.get(rule.id, {})
-    faults = list(rule.find(scene))
+    faults = [_with_culprit(fault, scene) for fault in rule.find(scene)]
     judged = {fault.key for fault in faults}
     for key, each in spells.items():
         if key not in judged and (intervals := each.worst_intervals()):
             # Its figures are then those of the bad spells alone.
             worst = Scene(summed(source.header, intervals), whole=scene, is_stretch=True)
-            faults += [fault for fault in rule.find(worst) if fault.key == key]
+            faults += [_with_culprit(it, worst) for it in rule.find(worst) if it.key == key]
     whole_ns = [(source.first_start_ns or 0, source.last_end_ns)]
     for fault in faults:
         seen_ns = spells[fault.key].spans.spans_ns if fault.key in spells else []

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from loopprof.reports.diff import units
 from loopprof.reports.diff.findings import finding_changes
+from loopprof.reports.diff.functions import function_changes
 from loopprof.reports.diff.judging import LEAST_COMPARABLE_RATE, Judge, fell_silent
 from loopprof.reports.diff.model import DIFF_FORMAT, Diff, Means, Row
 from loopprof.reports.diff.quantities import Reading, quantities_of
@@ -123,4 +124,5 @@ def compare(
         verdict="worse" if regressions else "better" if improvements else "same",
         judged_per=judged_per,
         notes=list(_notes(judge, per, answers_less)),
+        functions=function_changes(before, after, judged_per),
     )

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import asdict
 
 from loopprof.collectors.words import UNKNOWN, Rounded, duration, plural
+from loopprof.reports.analysis.code.names import placed
 from loopprof.reports.diff.judging import is_judged
 from loopprof.reports.diff.model import Diff, Means, Row, Scope, SideSummary, Tests
 from loopprof.reports.diff.significance import MIN_RUNS
@@ -217,6 +218,22 @@ def overall(diff: Diff) -> Iterator[Block]:
             yield _table(diff, rows, lambda row: quantity_label(row.quantity), "figure")
 
 
+def functions(diff: Diff) -> Iterator[Block]:
+    rows = [
+        [
+            duration(each.cpu_ns.before),
+            duration(each.cpu_ns.after),
+            Rounded("+-"[each.growth_ns < 0] + duration(abs(each.growth_ns)), each.growth_ns),
+            f"{each.samples_before:,} to {each.samples_after:,}",
+            placed(each.name, each.file or each.module, each.line),
+        ]
+        for each in diff.functions or ()
+    ]
+    if rows:
+        unit = diff.judged_per or "second"
+        yield Table([f"before/{unit}", f"after/{unit}", "change", "samples", "function"], rows)
+
+
 def _under(title: str, blocks: Iterator[Block]) -> list[Block]:
     return [Heading(title), *body] if (body := list(blocks)) else []
 
@@ -226,6 +243,7 @@ def _lay_out(diff: Diff) -> list[Block]:
         *opening(diff),
         *verdict(diff),
         *_under("Findings", findings(diff)),
+        *_under("Functions whose CPU changed", functions(diff)),
         *overall(diff),
         *_under("Latency of peers", peers(diff)),
         *tables_by(diff, "role"),

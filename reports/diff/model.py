@@ -67,6 +67,20 @@ class FindingChange(Struct, kw_only=True):
     reason: str | None = None
 
 
+class FunctionChange(Struct, kw_only=True):
+    """The times are for each `judged_per`, or else for each second."""
+
+    name: str
+    module: str | None
+    file: str | None
+    line: int | None
+    # For one of the program's own functions, with the libraries and calls that it uses.
+    cpu_ns: Means
+    growth_ns: float
+    samples_before: int
+    samples_after: int
+
+
 class Diff(Struct, kw_only=True):
     format: int
     before: SideSummary
@@ -83,3 +97,5 @@ class Diff(Struct, kw_only=True):
     judged_per: str | None
     # What explains the verdict, or would sharpen it.
     notes: list[str]
+    # None unless both sides have stacks.
+    functions: list[FunctionChange] | None = None

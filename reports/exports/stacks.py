@@ -1,12 +1,12 @@
 """The flat profile as stacks of host, process, thread and call, for the exports."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
+from loopprof.collectors.model.stacks import CodeFrame
 from loopprof.reports.analysis.correction import Corrector
-from loopprof.reports.analysis.flat import best_cpu_ns
+from loopprof.reports.analysis.flat import apportioned, best_cpu_ns
 from loopprof.reports.analysis.groups import Grouping, groups_of
 from loopprof.reports.analysis.result import Analysis
 from loopprof.reports.model import Cpu, Group, Report, Syscall
@@ -17,9 +17,9 @@ UNNAMED_HOST = "[unnamed host]"
 
 @dataclass
 class Stack:
-    # Outermost first. The last is a call, the user space or the tracer.
-    frames: list[str]
-    # Those of `calls`, `cpu`, `blocked` and `wall` that were measured. Times are in nanoseconds.
+    # Outermost first. Unless it is sampled, the last is a call, the user space or the tracer.
+    frames: Sequence[str | CodeFrame]
+    # Those of `calls`, `samples`, `cpu`, `blocked` and `wall` that are known. Times are in ns.
     values: dict[str, int]
 
 
@@ -37,22 +37,15 @@ def _leaves(report: Report, cpu: Cpu, syscalls: list[Syscall]) -> Iterator[Stack
             yield Stack([label], {"cpu": cpu_ns})
 
 
-def _shares(total: int, weights: list[int]) -> list[int]:
-    """Whole numbers in proportion to the weights, which add up to the total."""
-    weights = weights if any(weights) else [1] * len(weights)
-    edges = list(accumulate(weights, initial=0))
-    return [total * high // edges[-1] - total * low // edges[-1] for low, high in pairwise(edges)]
-
-
 def _fit_to_whole(stacks: list[Stack], report: Report) -> None:
     """A thread's figures stop at zero, so the threads' sum can be a little off the report's."""
-    by_leaf: defaultdict[str, list[Stack]] = defaultdict(list)
+    by_leaf: defaultdict[str | CodeFrame, list[Stack]] = defaultdict(list)
     for stack in stacks:
         by_leaf[stack.frames[-1]].append(stack)
     for whole in _leaves(report, report.cpu, report.syscalls):
         for kind, total in whole.values.items():
             parts = [stack.values for stack in by_leaf[whole.frames[0]] if kind in stack.values]
-            shares = _shares(total, [values[kind] for values in parts])
+            shares = apportioned(total, [values[kind] for values in parts])
             for values, share in zip(parts, shares, strict=True):
                 values[kind] = share
 
@@ -83,6 +76,6 @@ def stacks_of(analysis: Analysis) -> list[Stack]:
         elif by != "host":
             frames.append(group.name)
         for leaf in _leaves(report, group.cpu, group.syscalls):
-            stacks.append(Stack(frames + leaf.frames, leaf.values))
+            stacks.append(Stack([*frames, *leaf.frames], leaf.values))
     _fit_to_whole(stacks, report)
     return stacks

@@ -10,6 +10,7 @@ def diff_page(diff: Diff) -> str:
     changes = change_chart(diff)
     sections = [
         Section("Findings", [*layout.verdict(diff), *layout.findings(diff)]),
+        Section("Functions", list(layout.functions(diff))),
         Section("Overall", [*layout.overall(diff), *([changes] if changes else [])]),
         Section("Peers", list(layout.peers(diff))),
         Section("By role", list(layout.tables_by(diff, "role"))),

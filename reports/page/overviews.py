@@ -3,7 +3,7 @@
 from collections import Counter
 
 from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, ratio
-from loopprof.reports.analysis.stalls import stall_cause
+from loopprof.reports.analysis.stalls import stall_cause_and_place
 from loopprof.reports.loop_model import Episode, Finding, Stall
 from loopprof.reports.model import Group, Report
 from loopprof.reports.request_model import Connections
@@ -26,7 +26,7 @@ def stall_table(stalls: list[Stall]) -> Table:
             duration(stall.cpu_ns),
             duration(stall.blocked_ns),
             duration(stall.run_delay_ns),
-            stall_cause(stall),
+            stall_cause_and_place(stall),
             f"{stall.name} ({stall.tid})",
         ]
         for stall in stalls

@@ -16,7 +16,15 @@ from loopprof.reports.plots.health import listener_chart, loop_chart
 from loopprof.reports.plots.latency import distribution_chart, heat_chart
 from loopprof.reports.plots.requests import connection_chart, episode_spans_s, request_chart
 from loopprof.reports.plots.time_axis import TimeAxis
-from loopprof.reports.text import fleet, health_layout, layout, request_layout, verdict_layout
+from loopprof.reports.text import (
+    fleet,
+    function_layout,
+    health_layout,
+    layout,
+    request_layout,
+    stall_layout,
+    verdict_layout,
+)
 from loopprof.reports.text.accuracy import tracing_cost
 from loopprof.reports.text.calibration_tables import lay_out_calibrations
 from loopprof.reports.text.document import Block, Heading, Paragraph
@@ -26,6 +34,7 @@ MAX_FINDINGS = 30
 MAX_ROWS = 200
 MAX_FOLDS = 20
 MAX_OPEN_NOTES = 4
+MAX_FUNCTIONS = 25
 MAX_STACKS = 10
 MAX_FRAMES = 64
 MAX_CALIBRATIONS = 3
@@ -175,16 +184,22 @@ def _listeners(report: Report, axis: TimeAxis, subject: str) -> Iterator[Part]:
             yield listener_chart(axis, subject) or Paragraph("No connection was seen to arrive.")
 
 
+def _functions(report: Report) -> Iterator[Part]:
+    yield from function_layout.user_space_blocks(report, MAX_FUNCTIONS)
+    yield from function_layout.own_blocks(report, MAX_FUNCTIONS)
+    yield from function_layout.call_blocks(report, MAX_STACKS)
+    yield from function_layout.graph_blocks(report, MAX_STACKS)
+    yield from function_layout.note_blocks(report)
+
+
 def _stalls(report: Report) -> Iterator[Part]:
     yield from _unwatched(report, "see stalls", (each.loops_watched for each in report.sources))
     if report.stalls == []:
         yield Paragraph("No stall was recorded.")
     if not report.stalls:
         return
-    distinct = health_layout.distinct_stalls(report)[:MAX_STACKS]
-    for stall in distinct:
-        yield from health_layout.stall_blocks(stall, MAX_FRAMES)
-    if len(report.stalls) > len(distinct):
+    yield from stall_layout.distinct_stall_blocks(report, MAX_STACKS, MAX_FRAMES)
+    if len(report.stalls) > len(stall_layout.distinct_stalls(report)[:MAX_STACKS]):
         listed = report.stalls[:MAX_ROWS]
         yield Heading(f"The {plural(len(listed), 'longest stall')}")
         yield overviews.stall_table(listed)
@@ -234,6 +249,7 @@ def sections_of(analysis: Analysis) -> list[Section]:
         Section("Peers", list(_peers(report))),
         Section("Connections", list(_connections(analysis.report, axis, subject))),
         Section("Flat profile", _flat_profile(report)),
+        Section("Functions", list(_functions(report))),
         Section("Over time", [_time(analysis, axis, subject)]),
         Section("Call latency", list(_latency(analysis, axis, subject))),
         Section("Event loops", list(_loops(report, axis, subject))),

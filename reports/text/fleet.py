@@ -63,6 +63,7 @@ def for_reading(report: Report) -> Report:
         loops=[placed(loop) for loop in sorted(report.loops, key=_busiest_first)],
         listeners=listeners and [placed(listener, "address") for listener in listeners],
         stalls=report.stalls and [placed(stall) for stall in report.stalls],
+        stall_groups=[replace(each, worst=placed(each.worst)) for each in report.stall_groups],
         connections=report.connections and worst_connections(report.connections, _MAX_CONNECTIONS),
         unfinished_calls=[placed(call) for call in report.unfinished_calls],
         groups=report.groups

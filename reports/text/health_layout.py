@@ -1,20 +1,17 @@
-"""Lays out the loops, the listeners and the stalls."""
+"""Lays out the loops and the listeners."""
 
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from loopprof.collectors.words import UNKNOWN, Rounded, count, duration, percent, plural, ratio
 from loopprof.reports.analysis.account import blocking_words, shares_ns
-from loopprof.reports.analysis.stalls import stall_cause
-from loopprof.reports.loop_model import Account, Listener, Loop, StackFrame, Stall
+from loopprof.reports.loop_model import Account, Listener, Loop
 from loopprof.reports.model import Report
 from loopprof.reports.text import fleet
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
+from loopprof.reports.text.stall_layout import distinct_stall_blocks
 
 MAX_LOOPS = 16
 MAX_LISTENERS = 16
-MAX_STALLS = 5
-MAX_FRAMES = 12
 MAX_ACCOUNTS = 4
 MAX_BLOCKINGS = 5
 _BARS = "▁▂▃▄▅▆▇█"
@@ -131,32 +128,6 @@ def listener_blocks(listeners: list[Listener], most: int | None = None) -> Itera
     yield Table(columns, rows, word_columns=2)
 
 
-def _frame_name(frame: StackFrame) -> str:
-    if frame.module is None:
-        return "[JIT code]"
-    module = PurePosixPath(frame.module).name
-    return f"{frame.function} ({module})" if frame.function else f"{module}+{frame.offset:#x}"
-
-
-def stall_blocks(stall: Stall, max_frames: int = MAX_FRAMES) -> Iterator[Block]:
-    when = f" at {stall.at.astimezone().time().isoformat('milliseconds')}" if stall.at else ""
-    length = duration(stall.duration_ns) + (" so far" if stall.ongoing else "")
-    yield Heading(f"Stall of {length}{when} in {stall.name} ({stall.tid})")
-    call = f" Its longest call was {stall.call}, {duration(stall.call_ns)}." if stall.call else ""
-    cause = stall_cause(stall)
-    yield Paragraph(
-        f"{cause[0].upper()}{cause[1:]}. CPU {duration(stall.cpu_ns)}, blocked "
-        f"{duration(stall.blocked_ns)}, waiting to run {duration(stall.run_delay_ns)}.{call}"
-    )
-    rows = [[str(n), _frame_name(frame)] for n, frame in enumerate(stall.stack[:max_frames])]
-    if len(stall.stack) > max_frames:
-        rows.append(["", f"[{plural(len(stall.stack) - max_frames, 'more frame')}]"])
-    elif rows and stall.stack_cut:
-        rows.append(["", "[cut: no frame pointer from here]"])
-    if rows:
-        yield Table(["frame", "function"], rows, sortable=False, name_columns=())
-
-
 def loop_details(report: Report, max_loops: int = MAX_LOOPS) -> Iterator[Block]:
     if report.loops:
         yield from loop_blocks(report.loops, max_loops)
@@ -165,20 +136,10 @@ def loop_details(report: Report, max_loops: int = MAX_LOOPS) -> Iterator[Block]:
         yield from account_blocks(report.loops)
 
 
-def distinct_stalls(report: Report) -> list[Stall]:
-    """The worst of each cause, since a server tends to stall the same way again and again."""
-    worst: dict[tuple[int | None, str], Stall] = {}
-    for stall in report.stalls or []:
-        process = None if fleet.is_merged(report) else stall.pid
-        worst.setdefault((process, stall_cause(stall)), stall)
-    return list(worst.values())
-
-
 def details(report: Report) -> Iterator[Block]:
     yield from loop_details(report)
     if report.listeners:
         yield from listener_blocks(
             report.listeners, MAX_LISTENERS if fleet.is_merged(report) else None
         )
-    for stall in distinct_stalls(report)[:MAX_STALLS]:
-        yield from stall_blocks(stall)
+    yield from distinct_stall_blocks(report)

@@ -9,6 +9,7 @@ from loopprof.reports.text import fleet
 from loopprof.reports.text.accuracy import estimate_notice, tracing_cost
 from loopprof.reports.text.document import Block, Heading, Paragraph, Table
 from loopprof.reports.text.flat_tables import flat_table, per_request_table, role_table
+from loopprof.reports.text.function_layout import function_blocks
 from loopprof.reports.text.health_layout import details
 from loopprof.reports.text.request_layout import client_blocks, headline
 from loopprof.reports.text.verdict_layout import verdict
@@ -134,6 +135,7 @@ def lay_out(report: Report) -> list[Block]:
         *client_blocks(report),
         *flat_blocks(report),
         *error_blocks(report),
+        *function_blocks(report),
         *details(report),
         *unfinished_blocks(report),
     ]

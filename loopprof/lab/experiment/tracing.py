@@ -100,7 +100,8 @@ def tracing(config: Config, pid: int, profile: Path) -> Iterator[Edges]:
         return
     interval_s = min(config.duration_s / 8, 1)
     recorder = Recorder(
-        TraceSpec((pid,), interval_s=interval_s), tracer_name=working_tracer(config.tracer)
+        TraceSpec((pid,), interval_s=interval_s, stacks=False),
+        tracer_name=working_tracer(config.tracer),
     )
     edges = _TracedEdges(recorder, interval_s)
     with tempfile.TemporaryDirectory(prefix="loopprof-") as folder, ThreadPoolExecutor(1) as pool:

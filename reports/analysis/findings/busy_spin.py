@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loopprof.collectors.words import count, duration, percent
+from loopprof.reports.analysis.code.suspects import Suspects
 from loopprof.reports.analysis.findings.rule import Fault, Rule, without_a_loop
 from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.analysis.loops import LoopThreads
@@ -50,6 +51,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
                 "iterations": loop.counts.iterations,
                 "futile_ns": futile_ns,
             },
+            suspects=Suspects(loop.tids, "its CPU"),
             advice=_advice(scene, loop),
         )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from loopprof.collectors.model.sums import add_rows
 from loopprof.collectors.model.threads import CallSums
 from loopprof.collectors.words import count, percent
+from loopprof.reports.analysis.code.suspects import Suspects
 from loopprof.reports.analysis.findings.rule import Fault, Rule, without_visible_io
 from loopprof.reports.analysis.findings.scene import LEAST_CONNECTIONS, LEAST_CORE_SHARE, Scene
 
@@ -73,6 +74,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
         "block, "
         "with `proxy_http_version 1.1` and an empty Connection header.",
         harm_ns=spent_ns,
+        suspects=Suspects([each.tid for each in connecting], "the connecting", calls=["connect"]),
     )
 
 

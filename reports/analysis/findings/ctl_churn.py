@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loopprof.collectors.words import percent
+from loopprof.reports.analysis.code.suspects import Suspects
 from loopprof.reports.analysis.findings.rule import Fault, Rule, without_a_visible_loop
 from loopprof.reports.analysis.findings.scene import LEAST_REPLIES, Scene
 
@@ -27,6 +28,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
                 summary=f"{loop.label} calls epoll_ctl {loop.control_calls / replies:.1f} times "
                 f"for each reply. That is {percent(share)}% of the loop's CPU.",
                 evidence={"calls_per_reply": loop.control_calls / replies, "cpu_share": share},
+                suspects=Suspects(loop.tids, "that", calls=["epoll_ctl"]),
                 advice="Register each socket once, edge-triggered, or try the write before asking "
                 "to be told when it is possible.",
             )

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from loopprof.collectors.model.samples import ON_CPU, Doing
 from loopprof.collectors.words import duration, plural
+from loopprof.reports.analysis.code.suspects import Suspects
 from loopprof.reports.analysis.findings.rule import Fault
 from loopprof.reports.analysis.findings.scene import Scene
 
@@ -80,8 +82,14 @@ def hung_before_attach(scene: Scene, stalled_pids: set[int | None]) -> Iterator[
             evidence={"worst_ns": source.covered_ns, "queued": waiting, "call": call},
             advice="Send it SIGCONT."
             if "stopped" in doing
-            else "The stall began before the recording, so it has no stack. Take one with a "
-            "debugger.",
+            else "The stall began before the recording. Find what that code is waiting for, or "
+            "why it never ends.",
+            suspects=Suspects(
+                [thread.tid for thread in threads],
+                "the time",
+                (Doing.HELD, Doing.BLOCKED) if call else ON_CPU,
+                [call] if call else None,
+            ),
             is_felt=True,
             harm_ns=waiting * source.covered_ns,
         )

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from loopprof.collectors.model.samples import Doing
 from loopprof.collectors.words import duration, percent
 from loopprof.reports.analysis.account import blocking_words
+from loopprof.reports.analysis.code.suspects import Suspects
 from loopprof.reports.analysis.findings.loop_stall import long_calls_ns
 from loopprof.reports.analysis.findings.rule import Fault, Rule, without_a_serving_loop
 from loopprof.reports.analysis.findings.scene import FELT_NS, Scene
@@ -114,6 +116,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
                 worst.kind, "Make that call non-blocking, or move it to another thread."
             ),
             harm_ns=brief_ns * max(loop.queued_ns / busy_ns, 1),
+            suspects=Suspects(loop.tids, "that sleep", (Doing.BLOCKED,), [worst.call]),
             is_felt=loop.queued_mean_ns >= FELT_NS or brief_ns >= MOSTLY_BLOCKED_SHARE * covered_ns,
         )
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loopprof.collectors.words import duration, percent
+from loopprof.reports.analysis.code.suspects import Suspects
 from loopprof.reports.analysis.findings.rule import (
     Fault,
     Rule,
@@ -71,9 +72,10 @@ def _find(scene: Scene) -> Iterator[Fault]:
                 "cpu_ns": loop.cpu_ns,
                 "queued_mean_ns": round(loop.queued_mean_ns) if loop.requests else None,
             },
-            advice="Add workers, shed load, or do less for each request: the flat profile shows "
-            "where the CPU goes.",
+            advice="Add workers, shed load, or do less for each request: the flat profile and the "
+            "functions show where the CPU goes.",
             harm_ns=loop.queued_ns * loop.cpu_ns / (loop.cpu_ns + counts.run_delay_ns),
+            suspects=Suspects(loop.tids, "its CPU"),
             is_felt=loop.queued_mean_ns >= FELT_NS,
             follows_from=tuple(_causes(scene, loop)),
         )

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from loopprof.collectors.model.stalls import Tally
-from loopprof.collectors.words import duration, percent
+from loopprof.collectors.words import duration, listed, percent
 from loopprof.reports.analysis.account import blocking_words
+from loopprof.reports.analysis.code.names import evidence_of, label_of, name_of
 from loopprof.reports.analysis.findings.hung import hung_before_attach
 from loopprof.reports.analysis.findings.rule import Fault, Rule, without_a_serving_loop
 from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.analysis.loops import LoopThreads
-from loopprof.reports.analysis.stalls import culprit_of, stall_cause, stall_of
+from loopprof.reports.analysis.stalls import culprit_of, stall_cause, stall_groups_of, stall_of
 from loopprof.reports.loop_model import Stall
 
 CRITICAL_STALL_NS = 1_000_000_000
@@ -44,6 +45,18 @@ def _cause(worst: Stall, loop: LoopThreads) -> tuple[str, str | None]:
     if account.blocked and (most := account.blocked[0]).blocked_ns > account.blocked_ns / 2:
         return f"blocked {blocking_words(most)}, several times over", most.call
     return stall_cause(worst), None
+
+
+def _culprit_words(worst: Stall, loop: LoopThreads) -> str:
+    if not worst.culprit:
+        return ""
+    others = {
+        name_of(culprit): label_of(culprit)
+        for group in stall_groups_of([loop])
+        if (culprit := group.worst.culprit) and name_of(culprit) != name_of(worst.culprit)
+    }
+    more = f" Others were in {listed(list(others.values()), 3)}." if others else ""
+    return f" It was in {label_of(worst.culprit)}.{more}"
 
 
 def _fault(scene: Scene, loop: LoopThreads, tallies: list[Tally]) -> Fault:
@@ -83,7 +96,7 @@ def _fault(scene: Scene, loop: LoopThreads, tallies: list[Tally]) -> Fault:
         subject=loop.key,
         summary=f"The loop of {loop.label} stalled {'at least ' if is_partial else ''}{times} "
         f"{'has lasted' if worst.ongoing else 'lasted'} {duration(worst.duration_ns)}, "
-        f"{cause}{ending}. {harm}",
+        f"{cause}{ending}.{_culprit_words(worst, loop)} {harm}",
         evidence={
             "stalls": stalls,
             "total_ns": total_ns,
@@ -91,6 +104,7 @@ def _fault(scene: Scene, loop: LoopThreads, tallies: list[Tally]) -> Fault:
             "kind": worst.kind,
             "call": call,
             "object": worst.object if culprit_of(worst) else None,
+            **evidence_of(worst.culprit),
         },
         advice=_advice(worst.kind, call or worst.call),
         harm_ns=total_ns * max(loop.queued_ns / max(loop.counts.busy_ns, total_ns), 1),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 from loopprof.collectors.model.profile import Source
+from loopprof.reports.analysis.code.suspects import Suspects
 from loopprof.reports.analysis.findings.scene import Scene
 from loopprof.reports.loop_model import Severity
 
@@ -28,6 +29,8 @@ class Fault:
     is_critical: bool = False
     # Besides the rule's own, the findings that this fault follows from if they are there too.
     follows_from: tuple[str, ...] = ()
+    # If given, the finding goes on to name the function.
+    suspects: Suspects | None = None
 
     @property
     def key(self) -> Hashable:

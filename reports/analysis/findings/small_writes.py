@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from loopprof.collectors.words import percent
+from loopprof.reports.analysis.code.suspects import Suspects
 from loopprof.reports.analysis.findings.rule import Fault, Rule, without_a_visible_loop
 from loopprof.reports.analysis.findings.scene import LEAST_REPLIES, Scene
 from loopprof.reports.analysis.loops import LoopThreads
@@ -40,6 +41,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
         share = loop.cpu_ns_in("send") / loop.cpu_ns
         per_reply = loop.counts.socket_writes / replies
         if share >= SEND_CPU_SHARE:
+            sends = [call for call, role in scene.source.header.roles.items() if role == "send"]
             yield Fault(
                 pid=loop.pid,
                 subject=loop.key,
@@ -47,6 +49,7 @@ def _find(scene: Scene) -> Iterator[Fault]:
                 summary=f"{loop.label} sends each reply in {per_reply:.1f} small "
                 f"pieces. Sends are {percent(share)}% of the loop's CPU.",
                 evidence={"sends_per_reply": per_reply, "cpu_share": share},
+                suspects=Suspects(loop.tids, "that", calls=sends),
                 advice="Build the reply in one buffer, or send its pieces with one writev.",
             )
 

@@ -1,0 +1,1 @@
+"""From sampled stacks to functions: whose they are, and what they cost."""
