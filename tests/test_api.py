@@ -41,6 +41,8 @@ WRONG = {
     "budget": ["1%"],
     "stall_threshold_s": ["20ms"],
     "requests": ["no"],
+    "stacks": ["no"],
+    "off_cpu": ["no"],
     "on_attached": [1],
     "by": [["host"]],
     "start": ["1", date(2026, 1, 1), float("nan")],

@@ -51,12 +51,13 @@ loopprof-probe -p "$pids" >profile 2>messages &
 probe=$!
 until [ -s messages ]; do sleep 0.05; done
 if grep -q '^attached' messages; then
-    wget -q -O /dev/null "http://127.0.0.1:$sleeper_port"
-    wget -q -O /dev/null "http://127.0.0.1:$computer_port"
     printf gogogo >&3
     for pid in $(echo "$counted" | tr , ' '); do wait "$pid"; done
     for address in 7001 7002 /tmp/chat; do chat ask $address >"latencies-${address##*/}"; done
     cp /sys/fs/cgroup/limited/cpu.stat .
+    # These come last, since under emulation the unwinder takes many seconds to read symbols.
+    wget -q -O /dev/null "http://127.0.0.1:$sleeper_port"
+    wget -q -O /dev/null "http://127.0.0.1:$computer_port"
     # shellcheck disable=SC2086
     kill "$sleeper" "$computer" $chatters
 fi

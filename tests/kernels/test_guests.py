@@ -52,8 +52,10 @@ def check_loops(report, is_x86):
     stalls = {stall["pid"]: stall for stall in reversed(report["stalls"])}
     assert stalls[sleeper]["call"] == "clock_nanosleep"
     assert stalls[sleeper]["duration_ns"] >= 300e6 <= stalls[computer]["duration_ns"]
-    assert stalls[sleeper]["stack"]
-    assert stalls[computer]["stack"]
+    for stall in stalls[sleeper], stalls[computer]:
+        assert "main" in [frame["function"] for frame in stall["stack"]]
+        assert not stall["stack_cut"]
+    assert stalls[computer]["culprit"]["function"] == "crunch_numbers"
     listeners = [(each["backlog"], each["accepted"]) for each in report["listeners"]]
     assert sorted(listeners) == [(8, 8), (8, 8), (1024, 1), (1024, 1)]
 

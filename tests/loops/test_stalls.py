@@ -54,7 +54,8 @@ def test_redis_debug_sleep(watching, tmp_path):
         server.ask(b"DEBUG SLEEP 0.3\r\n")
     stall = only_stall(report, "blocked")
     assert stall["call"] == "clock_nanosleep"
-    assert stall["stack"]
+    assert stall["culprit"]["function"] == "debugCommand"
+    assert "main" in [frame["function"] for frame in stall["stack"]]
 
 
 def test_a_synchronous_handler_in_node(watching, tmp_path):
@@ -62,4 +63,4 @@ def test_a_synchronous_handler_in_node(watching, tmp_path):
         server.ask(b"GET /block HTTP/1.1\r\nHost: test\r\n\r\n")
         server.ask()
     stall = only_stall(report, "computing")
-    assert stall["stack"]
+    assert stall["culprit"]["file"].endswith("server.js")

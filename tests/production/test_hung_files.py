@@ -49,5 +49,5 @@ def test_the_probe_detaches_and_keeps_the_stall(
         attachment.wait_until_gone()
     report = report_of(profile)
     assert report["complete"]
-    assert report["lost"]["stacks_not_read"] >= 1
+    assert "file system may be slow" in report["stacks"]["notes"][0]
     assert report["stalls"][0]["call"] == "clock_nanosleep"

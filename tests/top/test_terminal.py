@@ -92,7 +92,7 @@ def test_a_whole_visit(terminal, start_target):
     assert "as [b]seen" in terminal.wait_until_restored()
     assert (terminal.folder / "taken").read_text() == "precious"
     report = report_of(terminal.folder / "[b]seen")
-    assert '"type":"functions"' in (terminal.folder / "[b]seen").read_text()
+    assert "main" in [frame["function"] for frame in report["stalls"][0]["stack"]]
     assert report["complete"]
     assert not report["warnings"]
     assert calls_in(report)["getppid"]["calls"] == 21_000
