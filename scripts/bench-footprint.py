@@ -5,14 +5,16 @@ Run as root, after `scripts/setup`. The target is the reference server, under lo
 """
 
 import os
-import re
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
+from bench.usage import children_of, usage_of
+
 LOOPPROF = str(Path(__file__).resolve().parent.parent / ".venv/bin/loopprof")
 ATTACHES = 11
+SETTLE_S = 2
 WATCH_S = 5
 
 
@@ -31,24 +33,16 @@ def stop(process: "subprocess.Popen[bytes]") -> None:
     process.communicate()
 
 
-def sum_of(key: str, text: str) -> int:
-    return sum(map(int, re.findall(rf"^{key}:\s+(\d+)", text, re.MULTILINE)))
-
-
 def print_probe(recorder_pid: int) -> None:
-    children = Path(f"/proc/{recorder_pid}/task/{recorder_pid}/children").read_text()
-    probe = Path("/proc", children.split()[0])
-    before_ns = int((probe / "schedstat").read_text().split()[0])
+    probe_pid = children_of(recorder_pid)[0]
+    time.sleep(SETTLE_S)
+    before = usage_of(probe_pid)
     time.sleep(WATCH_S)
-    cpu_ns = int((probe / "schedstat").read_text().split()[0]) - before_ns
-    # A map may be open twice.
-    objects = {path.read_text() for path in (probe / "fdinfo").iterdir()}
-    kernel_bytes = sum_of("memlock", "\n".join(objects))
-    own_bytes = 1024 * sum_of("RssAnon", (probe / "status").read_text())
-    own_bytes += (probe / "exe").stat().st_size
-    print(f"maps and programs: {kernel_bytes / 1e6:.1f} MB")
-    print(f"the probe's own memory, with its whole file: {own_bytes / 1e6:.1f} MB")
-    print(f"the probe's CPU: {100 * cpu_ns / 1e9 / WATCH_S:.2f}% of a core")
+    after = usage_of(probe_pid)
+    own_bytes = after.own_bytes + Path(f"/proc/{probe_pid}/exe").stat().st_size
+    print(f"maps and programs: {after.kernel_bytes / 1e6:.1f} MB")
+    print(f"the probe's own memory, with its children and its file: {own_bytes / 1e6:.1f} MB")
+    print(f"the probe's CPU: {after.core_share_since(before):.2%} of a core")
 
 
 def main() -> None:
@@ -67,7 +61,7 @@ def main() -> None:
             delays_s.append(delay_s)
         print(f"command to attached: {statistics.median(delays_s):.2f} s (median)")
 
-        load = [LOOPPROF, "load", url, "--rate", "2000", "-d", str(WATCH_S + 1)]
+        load = [LOOPPROF, "load", url, "--rate", "2000", "-d", str(SETTLE_S + WATCH_S + 1)]
         with subprocess.Popen(load, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
             recorder, _ = start_recording(server.pid)
             print_probe(recorder.pid)

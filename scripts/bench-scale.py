@@ -7,7 +7,6 @@ private network namespace.
 
 import json
 import os
-import re
 import resource
 import signal
 import subprocess
@@ -20,7 +19,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bench.servers import charged_ns, running_nginx
+from bench.servers import running_nginx
+from bench.usage import sum_of, usage_of
 
 ROOT = Path(__file__).resolve().parent.parent
 LOOPPROF = ROOT / ".venv/bin/loopprof"
@@ -106,27 +106,6 @@ CASES: dict[str, Callable[[Path], AbstractContextManager[Case]]] = {
 }
 
 
-def sum_of(key: str, text: str) -> int:
-    return sum(map(int, re.findall(rf"^{key}:\s+(\d+)", text, re.MULTILINE)))
-
-
-@dataclass
-class Usage:
-    at_s: float
-    cpu_ns: int
-    own_bytes: int
-    kernel_bytes: int  # maps, programs and task storage, as far as this kernel reports them
-
-
-def usage_of(pid: int) -> Usage:
-    folder = Path(f"/proc/{pid}")
-    cpu_ns = charged_ns(pid)
-    # A map may be open twice.
-    objects = {path.read_text() for path in folder.glob("fdinfo/*") if path.exists()}
-    own_bytes = 1024 * sum_of("RssAnon", (folder / "status").read_text())
-    return Usage(time.monotonic(), cpu_ns, own_bytes, sum_of("memlock", "\n".join(objects)))
-
-
 def drive(case: Case, seconds: int) -> None:
     for _ in range(seconds):
         case.each_second()
@@ -150,12 +129,13 @@ def measure(case: Case, profile: Path) -> list[str]:
         drive(case, WATCH_S)
         after = usage_of(probe.pid)
     lines = profile.read_bytes().splitlines()
-    lost = sum(sum(json.loads(line).get("lost", {}).values()) for line in lines)
+    intervals = [each for each in map(json.loads, lines) if each["type"] == "interval"]
+    lost = sum(sum(each.get("lost", {}).values()) for each in intervals)
     return [
-        f"{100 * (after.cpu_ns - before.cpu_ns) / 1e9 / (after.at_s - before.at_s):.2f}%",
+        f"{after.core_share_since(before):.2%}",
         f"{before.own_bytes / 1e6:.1f}, {after.own_bytes / 1e6:.1f}",
         f"{before.kernel_bytes / 1e6:.1f}, {after.kernel_bytes / 1e6:.1f}",
-        f"{profile.stat().st_size / 1e3 / (len(lines) - 2):,.0f}",
+        f"{profile.stat().st_size / 1e3 / len(intervals):,.0f}",
         f"{lost:,}",
     ]
 

@@ -43,6 +43,7 @@ def build(folder: Path) -> None:
     bpf = ["clang", "-target", "bpf", "-g", "-c", f"-I/usr/include/{platform.machine()}-linux-gnu"]
     for output, compiler, source, extra in [
         ("call_timer", ["cc"], "scripts/bench/call_timer.c", []),
+        ("gap_timer", ["cc"], "scripts/bench/gap_timer.c", []),
         ("packet_timer", ["cc"], "scripts/bench/packet_timer.c", ["-lbpf"]),
         ("request_timer", ["cc"], "scripts/bench/request_timer.c", []),
         ("bpf_runner", ["cc"], "tests/targets/bpf_runner.c", ["-lbpf"]),
@@ -67,6 +68,7 @@ def peers(folder: Path, pid: str) -> list[Peer]:
         Peer("the floor", [runner, str(folder / "floor.o"), pid], "ready"),
         Peer("loopprof", [*record, "libbpf"], "attached"),
         Peer("loopprof --no-requests", [*record, "libbpf", "--no-requests"], "attached"),
+        Peer("loopprof --no-stacks", [*record, "libbpf", "--no-stacks"], "attached"),
         Peer("loopprof --tracer bcc", [*record, "bcc"], "attached"),
         Peer("loopprof --tracer bpftrace", [*record, "bpftrace"], "attached"),
         Peer("loopprof --tracer dtrace", [*with_dtrace, *record, "dtrace"], "attached"),
