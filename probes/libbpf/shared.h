@@ -83,6 +83,7 @@ struct globals {
     __u32 generation;        /* changes when what a thread knows of its wait object may be stale */
     __u32 thinning, stall_thinning; /* one stack in so many is sampled */
     __u32 greetings, held_samples;
+    __u64 away_samples_paid_ns; /* when those taken so far will have been earned */
     /* How many of each were ever handed out, past the reserved ones. May overshoot the limit. */
     __u64 calls_used, threads_used, cells_used, histograms_used;
     __u64 seeded_threads;

@@ -43,6 +43,7 @@ enum sample_kind {
     SAMPLE_CROSSING, /* running in the kernel, on the way into a call or out of one */
     SAMPLE_BLOCKED,
     SAMPLE_HELD,     /* asleep since before the recording, in a thread that has no loop */
+    SAMPLE_AWAY,     /* blocked, in a loop that serves nobody. It counts only for its stall */
     SAMPLE_GREETING, /* no stack: only word of a process, so that its files are read in time */
 };
 

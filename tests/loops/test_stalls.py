@@ -38,6 +38,17 @@ def test_a_blocking_call(start_ill, watching, tmp_path, fault, calls, object_wor
     assert "libc" in stall["stack"][0]["module"]
 
 
+def test_a_loop_that_serves_nobody_has_a_stack_too(start_target, watching):
+    target = start_target("named_threads")
+    with watching(target.pid) as report:
+        target.release()
+        target.release()
+        target.process.wait()
+    stall = only_stall(report, "blocked")
+    assert stall["culprit"]["function"] == "take_a_nap"
+    assert stall["stack"][0]["function"].endswith("clock_nanosleep")
+
+
 def test_computation_is_sampled(start_ill, watching):
     server = start_ill("compute")
     with watching(server.pid) as report:

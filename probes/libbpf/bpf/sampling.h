@@ -6,6 +6,8 @@
 enum {
     MAX_GREETINGS = 64,
     MAX_HELD_SAMPLES = 256,
+    AWAY_SAMPLE_EVERY_NS = 200000000,
+    AWAY_SAMPLES_AT_ONCE = 10,
 };
 
 static __always_inline __u32 current_call(const struct thread_state *state)
@@ -24,6 +26,16 @@ static __always_inline __u64 busy_ns_of(const struct thread_state *state)
 static __always_inline bool may_be_stalling(const struct thread_state *state)
 {
     return state->loop.grade != GRADE_NONE && busy_ns_of(state) >= settings.stall_ns / 2;
+}
+
+/* Helpers that sleep between their polls may be thousands, so all share a small ration. */
+static __always_inline bool take_away_ration(void)
+{
+    __u64 now_ns = bpf_ktime_get_ns(), paid_ns = greatest(globals.away_samples_paid_ns, now_ns);
+    if (paid_ns - now_ns >= (__u64)AWAY_SAMPLES_AT_ONCE * AWAY_SAMPLE_EVERY_NS)
+        return false;
+    globals.away_samples_paid_ns = paid_ns + AWAY_SAMPLE_EVERY_NS;
+    return true;
 }
 
 SEC("?perf_event")
@@ -77,12 +89,19 @@ VERIFIED_ONCE int sample_block(__u32 call)
         return 0;
     __u64 blocked_ns =
         least(state->unsampled_block_ns, time_between(state->sleep_sampled_ns, bpf_ktime_get_ns()));
+    /* The unwinder may have come too late for that sample, and then needs this one. */
+    bool was_sampled_asleep = blocked_ns < state->unsampled_block_ns;
     state->unsampled_block_ns = 0;
+    if (state->loop.grade == GRADE_NONE) {
+        if ((was_sampled_asleep || blocked_ns >= settings.stall_ns / 2) && take_away_ration())
+            send_own_stack(begin_sample(task, state, SAMPLE_AWAY, call, blocked_ns));
+        return 0;
+    }
     bool is_in_stall = may_be_stalling(state);
     if (settings.sampling != SAMPLING_ALL && !is_in_stall)
         return 0;
     __u64 period_ns = thinning(is_in_stall) * least(SAMPLE_PERIOD_NS, settings.stall_ns / 2);
-    if (blocked_ns >= period_ns)
+    if (blocked_ns >= period_ns || was_sampled_asleep)
         send_own_stack(begin_sample(task, state, SAMPLE_BLOCKED, call, blocked_ns));
     else if (period_ns * (bpf_get_prandom_u32() >> 12) >> 20 < blocked_ns)
         send_own_stack(begin_sample(task, state, SAMPLE_BLOCKED, call, period_ns));
@@ -96,7 +115,8 @@ static __always_inline void sample_sleeper(struct task_struct *task, struct thre
     __u64 now_ns = bpf_ktime_get_ns();
     __u64 weight_ns = time_between(greatest(since_ns, state->sleep_sampled_ns), now_ns);
     if (!settings.sampling || !(task->__state & (TASK_ASLEEP | TASK_STOPPED)) ||
-        weight_ns < settings.stall_ns / 4 || task->flags & PF_IO_WORKER)
+        weight_ns < settings.stall_ns / 4 || task->flags & PF_IO_WORKER ||
+        (kind == SAMPLE_AWAY && !take_away_ration()))
         return;
     state->sleep_sampled_ns = now_ns;
     int index = begin_sample(task, state, kind, current_call(state), weight_ns);

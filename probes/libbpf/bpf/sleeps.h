@@ -96,8 +96,9 @@ static __noinline void count_sleep(struct task_struct *task, struct thread_state
     WRITE_ONCE(state->slept_ns, 0);
     enum loop_counter counter = sleep_counter_of(state);
     add_sleep(loop, counter, asleep_ns);
-    if (counter == LOOP_BLOCKED_NS && call && state->loop.grade != GRADE_NONE) {
+    if (counter != LOOP_BLOCKED_NS || !call)
+        return;
+    state->unsampled_block_ns += asleep_ns;
+    if (state->loop.grade != GRADE_NONE)
         count_block(state->slot, call, state->sleeping_fd, asleep_ns);
-        state->unsampled_block_ns += asleep_ns;
-    }
 }

@@ -119,9 +119,9 @@ static __noinline void sample_loop(struct thread_sample *sample, struct task_str
     if (!busy_since_ns || now_ns - busy_since_ns < settings.stall_ns)
         return;
     send_stall(task, state, busy_since_ns, now_ns, ENDING_NONE);
-    if (sample->sleep_counter != LOOP_PARKED_NS && state->off_since_ns &&
-        state->loop.grade != GRADE_NONE)
-        sample_sleeper(task, state, SAMPLE_BLOCKED, state->off_since_ns);
+    if (sample->sleep_counter != LOOP_PARKED_NS && state->off_since_ns)
+        sample_sleeper(task, state, state->loop.grade == GRADE_NONE ? SAMPLE_AWAY : SAMPLE_BLOCKED,
+                       state->off_since_ns);
     struct poller *poller = state->loop.is_shared ? poller_at(state->loop.file) : 0;
     __u64 late_since_ns =
         poller ? unattended_since_ns(state, READ_ONCE(poller->attended_ns), now_ns) : 0;

@@ -35,6 +35,7 @@ static struct tally *tallies;
 static struct late_sample {
     uint32_t tid, stack;
     uint64_t taken_ns, weight_ns;
+    bool is_asleep;
 } latest[LATEST];
 static uint64_t late_count;
 
@@ -46,7 +47,10 @@ void keep_sample(const struct occasion *occasion, struct stack_ids ids)
         0};
     if (occasion->busy_since_ns)
         latest[late_count++ % LATEST] =
-            (struct late_sample){occasion->tid, ids.user, occasion->taken_ns, occasion->weight_ns};
+            (struct late_sample){occasion->tid, ids.user, occasion->taken_ns, occasion->weight_ns,
+                                 occasion->kind >= SAMPLE_BLOCKED};
+    if (occasion->kind == SAMPLE_AWAY)
+        return;
     uint32_t count = distinct.count, group_count = groups.count;
     if (count == MAX_TALLIES) {
         count_losses(LOSS_STACKS, 1);
@@ -109,6 +113,12 @@ static bool is_during(const struct late_sample *sample, const struct stall *stal
            sample->taken_ns <= stall->start_ns + stall->duration_ns + stall->ongoing * 1000000;
 }
 
+static bool was_mostly_one_sleep(const struct stall *stall)
+{
+    uint64_t half_ns = stall->duration_ns / 2;
+    return stall->call_ns > half_ns && stall->off_cpu_ns > stall->run_delay_ns + half_ns;
+}
+
 /* Of many, it keeps some that are evenly spaced in time, and each stands for its neighbours. */
 void print_samples_of(const struct stall *stall)
 {
@@ -117,7 +127,11 @@ void print_samples_of(const struct stall *stall)
     for (uint64_t at = late_count - MIN(late_count, LATEST); at < late_count; at++)
         if (is_during(&latest[at % LATEST], stall))
             total_ns += (found[count++] = &latest[at % LATEST])->weight_ns;
-    if (!count)
+    bool shows_sleep = false;
+    for (uint64_t i = 0; i < count; i++)
+        shows_sleep |= found[i]->is_asleep;
+    /* Otherwise what ran before the sleep would take the blame for it. */
+    if (!count || (was_mostly_one_sleep(stall) && !shows_sleep))
         return;
     uint64_t step_ns = count > MAX_STALL_STACKS ? total_ns / MAX_STALL_STACKS : 0;
     json_uint("samples", count);

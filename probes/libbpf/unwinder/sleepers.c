@@ -12,8 +12,22 @@
 #include "unwinder/reading.h"
 
 enum {
-    CHUNK_BYTES = 4096
+    CHUNK_BYTES = 4096,
+    MAX_MISSED = 256,
 };
+
+static struct occasion missed[MAX_MISSED];
+
+struct occasion with_missed_weight(struct occasion occasion)
+{
+    struct occasion *earlier = &missed[occasion.tid % MAX_MISSED];
+    if (earlier->tid == occasion.tid && earlier->kind == occasion.kind &&
+        earlier->call == occasion.call && earlier->busy_since_ns == occasion.busy_since_ns) {
+        occasion.weight_ns += earlier->weight_ns;
+        earlier->weight_ns = 0;
+    }
+    return occasion;
+}
 
 static void copy_stack(struct sample *sample)
 {
@@ -57,5 +71,8 @@ const struct sample *with_sleeping_stack(const struct process *process, const st
     copy_stack(&copy);
     if (process->runtime.kind)
         walk_scripts(&process->runtime, &copy);
-    return has_run_since(sample) ? NULL : &copy;
+    if (!has_run_since(sample))
+        return &copy;
+    missed[sample->occasion.tid % MAX_MISSED] = with_missed_weight(sample->occasion);
+    return NULL;
 }

@@ -29,7 +29,8 @@ static void tell_sample(const struct sample *sample)
     if (!process || sample->occasion.kind == SAMPLE_GREETING ||
         (sample->runs && !(sample = with_sleeping_stack(process, sample))))
         return;
-    begin_stack(&sample->occasion);
+    struct occasion occasion = with_missed_weight(sample->occasion);
+    begin_stack(&occasion);
     for (unsigned i = 0; i < MIN(sample->kernel_depth, MAX_KERNEL_FRAMES); i++)
         tell_kernel_frame(sample->kernel[i] - (i > 0));
     bool can_unwind = sample->stack_bytes && process->layout;
